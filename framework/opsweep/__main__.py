@@ -1,0 +1,3 @@
+from opsweep.cli import main
+
+main(prog_name="opsweep")

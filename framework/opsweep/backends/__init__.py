@@ -1,0 +1,35 @@
+"""The op libraries under test. Other packages add theirs through the `opsweep.backends` entry point."""
+
+from pkgutil import resolve_name
+
+from opsweep.backends.base import Backend, BackendOptions
+from opsweep.errors import unknown
+
+__all__ = ["DEFAULT_BACKEND", "Backend", "BackendOptions", "backend_names", "get_backend"]
+
+DEFAULT_BACKEND = "torch"
+_BUILT_IN = {
+    "torch": "opsweep.backends.torch:TorchBackend",
+    "torch-compile": "opsweep.backends.torch_compile:TorchCompileBackend",
+    "tensix": "opsweep.backends.tensix:TensixBackend",
+    "ttnn": "opsweep.backends.ttnn:TtnnBackend",
+    "ttnn-cpu": "opsweep.backends.ttnn_cpu:TtnnCpuBackend",
+}
+
+
+def _registered() -> dict[str, str]:
+    from importlib.metadata import entry_points
+
+    return {point.name: point.value for point in entry_points(group="opsweep.backends")} | _BUILT_IN
+
+
+def backend_names() -> list[str]:
+    return sorted(_registered())
+
+
+def get_backend(name: str, options: BackendOptions | None = None) -> Backend:
+    target = _BUILT_IN.get(name) or _registered().get(name)
+    if target is None:
+        raise unknown("backend", name, backend_names())
+    backend: Backend = resolve_name(target)(options)
+    return backend

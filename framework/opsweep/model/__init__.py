@@ -1,0 +1,33 @@
+"""The frozen records that pass between the stages."""
+
+from opsweep.model.outcome import (
+    FAILURES,
+    KINDS,
+    PASSES,
+    STATUSES,
+    Comparison,
+    Kind,
+    Outcome,
+    Status,
+)
+from opsweep.model.records import Result, Run, Suite, Task, Vector
+from opsweep.model.selection import METRICS, Selection, Threshold
+
+__all__ = [
+    "FAILURES",
+    "KINDS",
+    "METRICS",
+    "PASSES",
+    "STATUSES",
+    "Comparison",
+    "Kind",
+    "Outcome",
+    "Result",
+    "Run",
+    "Selection",
+    "Status",
+    "Suite",
+    "Task",
+    "Threshold",
+    "Vector",
+]

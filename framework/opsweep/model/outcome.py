@@ -1,0 +1,54 @@
+"""What running one vector can come to."""
+
+from typing import Any, Literal, get_args
+
+from msgspec import Struct
+
+Status = Literal[
+    "PASS",
+    "XPASS",
+    "XFAIL",
+    "NOT_RUN",
+    "FAIL_ASSERT_EXCEPTION",
+    "FAIL_CRASH_HANG",
+    "FAIL_L1_OUT_OF_MEM",
+    "FAIL_WATCHER",
+    "FAIL_UNSUPPORTED_DEVICE_PERF",
+]
+Kind = Literal["mismatch", "exception", "crash", "timeout", "invalid", "unsupported", "infrastructure"]
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+KINDS: tuple[Kind, ...] = get_args(Kind)
+PASSES: tuple[Status, ...] = ("PASS", "XPASS")
+FAILURES: tuple[Status, ...] = tuple(status for status in STATUSES if status.startswith("FAIL"))
+"""The unexpected failures. XFAIL is a failure too, but an expected one."""
+
+
+class Comparison(Struct, frozen=True):
+    """The verdict on one output, with its figures. A figure that is undefined or unknown is None."""
+
+    passed: bool
+    message: str = ""
+    pcc: float | None = None
+    atol: float | None = None
+    rtol: float | None = None
+    ulp: float | None = None
+    floor_pcc: float | None = None
+    """The PCC of a perfect kernel: the reference rounded once to the output format."""
+    limited: bool = False
+    """The output format, not the kernel, limits how good this result can be."""
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+class Outcome(Struct, frozen=True):
+    """What came of one vector, before it is filed under a run."""
+
+    status: Status
+    kind: Kind | None = None
+    message: str = ""
+    trace: str = ""
+    outputs: tuple[Comparison, ...] = ()
+    e2e_ms: float | None = None
+    extra: dict[str, Any] | None = None

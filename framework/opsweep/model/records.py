@@ -1,0 +1,106 @@
+"""What a store holds: suites of vectors, and runs of results.
+
+`params` is always the text that `opsweep.values.dumps` makes of the parameters. Times are Unix seconds.
+"""
+
+from typing import Any
+
+from msgspec import Struct
+
+from opsweep.model.outcome import Kind, Status
+
+
+class Suite(Struct, frozen=True):
+    """One version of a suite under one tag. A version never changes; a new one archives it."""
+
+    module: str
+    name: str
+    tag: str
+    digest: str
+    """Differs between two versions unless they hold the same vectors with the same validity."""
+    size: int
+    invalid: int
+    thinning: str = ""
+    """Empty for the full product, else `sample=N` or `strength=T`."""
+    created: float = 0.0
+    archived: bool = False
+
+
+class Vector(Struct, frozen=True, gc=False):
+    id: str
+    module: str
+    suite: str
+    params: str
+    invalid: str | None = None
+    """Why `invalidate_vector` ruled the vector out; None for a valid one."""
+
+
+class Task(Struct, frozen=True, gc=False):
+    """One execution of a vector."""
+
+    vector: Vector
+    data_seed: int
+    repeat: int = 0
+
+
+class Run(Struct, frozen=True):
+    id: str
+    started: float
+    finished: float | None = None
+    """None while the run goes on, and after it was interrupted."""
+    tag: str = ""
+    backend: str = ""
+    device: str = ""
+    host: str = ""
+    user: str = ""
+    commit: str = ""
+    branch: str = ""
+    dirty: bool = False
+    seed: int = 0
+    versions: dict[str, str] = {}
+    request: dict[str, Any] = {}
+    """What was asked for, as plain JSON: enough to resume the run."""
+
+
+class Result(Struct, frozen=True, gc=False):
+    """One execution of one vector. It carries the vector's parameters, so it stands alone.
+
+    `(run_id, vector_id, repeat)` identifies it. With several outputs, the figures are the worst of each.
+    """
+
+    run_id: str
+    vector_id: str
+    repeat: int
+    module: str
+    suite: str
+    tag: str
+    params: str
+    backend: str
+    arch: str
+    """The kind of hardware: `cpu`, `cuda`, `wormhole_b0`, `blackhole`."""
+    status: Status
+    kind: Kind | None
+    data_seed: int | None
+    time: float
+    duration_ms: float = 0.0
+    message: str = ""
+    trace: str = ""
+    """The traceback, or the last output of a worker that died."""
+    pcc: float | None = None
+    atol: float | None = None
+    rtol: float | None = None
+    ulp: float | None = None
+    floor_pcc: float | None = None
+    limited: bool = False
+    e2e_ms: float | None = None
+    extra: str = ""
+    """Empty, or `values.dumps` of a dict: `outputs` (figures an output, if several), `device_perf`, ..."""
+
+    @property
+    def vector(self) -> Vector:
+        return Vector(self.vector_id, self.module, self.suite, self.params)
+
+    @property
+    def failed(self) -> bool:
+        """The op went wrong, whether or not that was expected."""
+        return self.status not in ("PASS", "XPASS", "NOT_RUN")

@@ -1,0 +1,71 @@
+"""How a user picks vectors and results."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from opsweep.errors import InputError, unknown
+from opsweep.model.outcome import Kind, Status
+
+Metric = Literal["pcc", "atol", "rtol", "ulp", "floor_pcc", "duration_ms", "e2e_ms"]
+METRICS: tuple[Metric, ...] = get_args(Metric)
+
+
+class Threshold(Struct, frozen=True):
+    """A bound on a figure. Neither a missing figure nor NaN meets any bound."""
+
+    metric: Metric
+    op: Literal["<", "<=", ">", ">="]
+    value: float
+
+
+class Selection(Struct, frozen=True):
+    """Every field that is set narrows the choice. Within one field, any entry may match."""
+
+    modules: tuple[str, ...] = ()
+    """Names, dotted prefixes or globs."""
+    skip_modules: tuple[str, ...] = ()
+    suites: tuple[str, ...] = ()
+    vector_ids: tuple[str, ...] = ()
+    """Unique prefixes."""
+    run_id: str | None = None
+    """A unique prefix, or `last`."""
+    data_seed: int | None = None
+    tag: str | None = None
+    where: tuple[str, ...] = ()
+    """`PARAM=VALUE` conditions: alternatives for one parameter, all required across parameters."""
+    backend: str | None = None
+    statuses: tuple[Status, ...] = ()
+    kinds: tuple[Kind, ...] = ()
+    thresholds: tuple[Threshold, ...] = ()
+    all: bool = False
+    """Every result on record, not only each vector's latest."""
+
+    def pick_modules(self, names: Iterable[str], where: str = "") -> list[str]:
+        """The chosen names, sorted. A pattern that matches none is an error."""
+        known = sorted(names)
+        for pattern in (*self.modules, *self.skip_modules):
+            if not any(_matches(name, pattern) for name in known):
+                prefixes = {name.rsplit(".", cut)[0] for name in known for cut in range(name.count(".") + 1)}
+                by_leaf = [name for name in known if name.endswith(f".{pattern}")]
+                if by_leaf:
+                    raise InputError(f"unknown module {pattern!r} {where}; did you mean {by_leaf[0]!r}?")
+                raise unknown("module", pattern, prefixes, where)
+        return [
+            name
+            for name in known
+            if any(_matches(name, pattern) for pattern in self.modules or ("*",))
+            and not any(_matches(name, pattern) for pattern in self.skip_modules)
+        ]
+
+    def check_suites(self, names: Iterable[str], where: str = "") -> None:
+        known = set(names)
+        for suite in self.suites:
+            if suite not in known:
+                raise unknown("suite", suite, known, where)
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return name == pattern or name.startswith(pattern.rstrip(".") + ".") or fnmatchcase(name, pattern)
