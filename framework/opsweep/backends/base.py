@@ -6,8 +6,9 @@ controller does both. Heavy libraries load inside the methods that run in a work
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -18,7 +19,7 @@ from opsweep.model import Outcome, Status
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from opsweep.ops.call import Call
+    from opsweep.ops.call import Call, Plan, Slot
 
 
 class BackendOptions(Struct, frozen=True):
@@ -28,16 +29,36 @@ class BackendOptions(Struct, frozen=True):
     device_perf: bool = False
 
 
+class Script(Struct, frozen=True):
+    """A backend's part of a repro that needs no opsweep."""
+
+    body: str
+    """Statements that leave the list of outputs, as torch tensors on the host, in `actual`.
+
+    They see each operand as stored, under its `Slot.variable`, and must not change it. Where the plan has
+    a kernel, they see `kernel` too. The repro itself defines the op in torch, as `op`.
+    """
+    imports: tuple[str, ...] = ()
+    """Whole import statements, besides those of torch and pytest."""
+    definitions: str = ""
+    """Module-level code, such as a fixture."""
+    fixtures: tuple[str, ...] = ()
+    """The pytest fixtures that `body` uses."""
+
+
 class Backend(ABC):
     name: ClassVar[str]
     description: ClassVar[str]
     libraries: ClassVar[tuple[str, ...]] = ("torch",)
     """The libraries under test. Runs record their versions, and workers start with them imported."""
+    axes: ClassVar[Mapping[str, tuple[Any, ...]]] = {}
+    """The backend's own axes, each with the values that it takes. They arrive in `Call.options`."""
 
     def __init__(self, options: BackendOptions | None = None) -> None:
         self.options = options or BackendOptions()
         self.untimed: Callable[[float], AbstractContextManager[None]] = lambda _seconds: nullcontext()
         """`with self.untimed(seconds)` stops the vector's hang timer, for at most that long."""
+        self.op_seconds: float | None = None
 
     # In the controller.
 
@@ -69,12 +90,33 @@ class Backend(ABC):
         """Open the device, and yield what a module's `run` gets as `device`."""
         yield self.options.device
 
+    def check(self, plan: Plan) -> None:  # noqa: B027
+        """Raise `Unsupported` for what the backend can't do, before any time goes into drawing inputs."""
+
     @abstractmethod
     def execute(self, call: Call, device: Any) -> list[Tensor]:
         """Run one op on operands that are already drawn, and return its outputs on the host.
 
         Raises `Unsupported` for a combination that the backend can't do.
         """
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Put around the op itself in `execute`, to keep transfers and compilation out of `e2e_ms`."""
+        start = time.perf_counter()
+        yield
+        self.op_seconds = time.perf_counter() - start
+
+    def output_dtype(self, plan: Plan, index: int) -> str:
+        """The format that an output must have. By default that of the first input, as in TT-NN."""
+        if plan.output_dtype:
+            return plan.output_dtype
+        inputs = (slot.dtype for slot in plan.operands if slot.name != "grad")
+        return "uint32" if plan.op.gives == "index" else next(inputs)
+
+    def rounding(self, plan: Plan) -> str:
+        """How a perfect kernel rounds its result here, as `opsweep.quantize` names it. It sets the floor."""
+        return "host"
 
     def classify(self, message: str) -> Status:
         """The status for an exception with this text."""
@@ -85,3 +127,13 @@ class Backend(ABC):
     def finish(self, outcome: Outcome, device: Any) -> Outcome:
         """The last word on a vector, such as device timings in `extra`."""
         return outcome
+
+    # In `opsweep repro`, where no device is open.
+
+    def script(self, plan: Plan) -> Script | None:
+        """Source that runs the op without opsweep. None makes the repro call this backend through opsweep."""
+        return None
+
+    def store_source(self, tensor: str, slot: Slot) -> str:
+        """For a `script`: an expression for the values of `tensor` as the slot's dtype holds them."""
+        return f"{tensor}.to(torch.{slot.dtype})"

@@ -1,0 +1,232 @@
+"""Ops that work element by element, under TT-NN's names. Their operands broadcast."""
+
+from opsweep.inputs import excluding, special
+from opsweep.ops.op import Op, family
+
+POSITIVE = (0.01, 100)
+NEAR = (-10, 10)
+UNIT = (-0.99, 0.99)
+DIVISOR = excluding(-100, 100, band=(-0.5, 0.5))
+QUOTIENT = {"a": (-100, 100), "b": DIVISOR}
+# Uniform values are never equal, zero or infinite, so they would leave a predicate's answer constant.
+TIES = special(-100, 100, values=[-1, 0, 1], share=0.5)
+ZEROS = special(-100, 100, values=[0], share=0.5)
+NON_FINITE = special(-100, 100, share=0.5)
+BITS = (-(2**15), 2**15)
+SHIFT = {"a": BITS, "b": (0, 15)}
+
+
+def _truth(name: str, source: str, inputs: str = TIES, scalar: bool = False) -> Op:
+    return Op(name, source, inputs, ulps=0, takes="any", gives="truth", scalar=scalar)
+
+
+def _steps_of(quotient: str) -> str:
+    """Slack for a quotient that is rounded to a whole number: one that is nearly whole can go either way."""
+    return f"(torch.round({quotient}) - {quotient}).abs() <= 2 * eps * ({quotient}).abs()"
+
+
+UNARY = family(
+    "unary",
+    Op("abs", "torch.abs(a)", ulps=0, takes="any"),
+    Op("neg", "torch.neg(a)", ulps=0, takes="any"),
+    Op("identity", "a.clone()", ulps=0, takes="any"),
+    Op("sign", "torch.sign(a)", TIES, ulps=0, takes="any"),
+    Op("floor", "torch.floor(a)", ulps=0),
+    Op("ceil", "torch.ceil(a)", ulps=0),
+    Op("trunc", "torch.trunc(a)", ulps=0),
+    Op("round", "torch.round(a)", ulps=0),
+    Op("frac", "torch.frac(a)", NEAR, ulps=0),
+    Op("square", "torch.square(a)", ulps=1, takes="any"),
+    Op("sqrt", "torch.sqrt(a)", POSITIVE, ulps=1),
+    Op("rsqrt", "torch.rsqrt(a)", POSITIVE),
+    Op("cbrt", "torch.copysign(a.abs() ** (1 / 3), a)", slack="eps * y * a.abs().log() / 3"),
+    Op("reciprocal", "torch.reciprocal(a)", DIVISOR, ulps=1),
+    Op("exp", "torch.exp(a)", NEAR),
+    Op("exp2", "torch.exp2(a)", NEAR),
+    Op("expm1", "torch.expm1(a)", NEAR),
+    Op("log", "torch.log(a)", POSITIVE),
+    Op("log2", "torch.log2(a)", POSITIVE),
+    Op("log10", "torch.log10(a)", POSITIVE),
+    Op("log1p", "torch.log1p(a)", (-0.99, 100)),
+    Op("logit", "torch.logit(a)", (0.01, 0.99), slack="2 * eps"),
+    Op("sin", "torch.sin(a)", NEAR),
+    Op("cos", "torch.cos(a)", NEAR),
+    Op("tan", "torch.tan(a)", (-1.45, 1.45)),
+    Op("asin", "torch.asin(a)", (-1, 1)),
+    Op("acos", "torch.acos(a)", (-1, 1)),
+    Op("atan", "torch.atan(a)", NEAR),
+    Op("sinh", "torch.sinh(a)", (-9, 9)),
+    Op("cosh", "torch.cosh(a)", (-9, 9)),
+    Op("tanh", "torch.tanh(a)", (-4, 4)),
+    Op("asinh", "torch.asinh(a)"),
+    Op("acosh", "torch.acosh(a)", (1.01, 100)),
+    Op("atanh", "torch.atanh(a)", UNIT),
+    Op("erf", "torch.erf(a)", (-3, 3)),
+    Op("erfc", "torch.erfc(a)", (-3, 3)),
+    Op("erfinv", "torch.erfinv(a)", UNIT, ulps=4),
+    Op("lgamma", "torch.lgamma(a)", (0.1, 100), ulps=4, slack="acc"),
+    Op("digamma", "torch.digamma(a)", (0.1, 100), ulps=4, slack="8 * acc"),
+    Op("polygamma", "torch.polygamma(k, a)", (1, 10), {"k": 1}, ulps=8),
+    Op("multigammaln", "torch.mvlgamma(a, 4)", (1.6, 100), ulps=4, slack="4 * eps * (1 + a)"),
+    Op("i0", "torch.i0(a)", NEAR, ulps=8),
+    Op("i1", "torch.special.i1(a)", NEAR, ulps=16),
+    Op("deg2rad", "torch.deg2rad(a)"),
+    Op("rad2deg", "torch.rad2deg(a)"),
+    Op("pow", "torch.pow(a, exponent)", (0.1, 10), {"exponent": 2.5}),
+    Op("rpow", "torch.pow(exponent, a)", (-5, 5), {"exponent": 2.5}),
+    Op(
+        "rdiv",
+        "torch.div(torch.full_like(a, scalar), a, rounding_mode=round_mode)",
+        DIVISOR,
+        {"scalar": 50.0, "round_mode": None},
+        slack=f"({_steps_of('scalar / a')}) * (round_mode is not None)",
+    ),
+    Op("clamp", "torch.clamp(a, min, max)", keywords={"min": -50, "max": 50}, ulps=0, takes="any"),
+    Op("clip", "torch.clip(a, min, max)", keywords={"min": -50, "max": 50}, ulps=0, takes="any"),
+    Op("fill", "torch.full_like(a, fill_value)", keywords={"fill_value": 3}, ulps=0, takes="any"),
+    Op("zeros_like", "torch.zeros_like(a)", ulps=0, takes="any"),
+    Op("ones_like", "torch.ones_like(a)", ulps=0, takes="any"),
+    Op(
+        "polyval",
+        "sum(coeff * a**power for power, coeff in enumerate(reversed(coeffs)))",
+        (-4, 4),
+        {"coeffs": (1.5, -2.0, 0.5)},
+        slack="eps * len(coeffs) * sum(abs(k * a**n) for n, k in enumerate(reversed(coeffs)))",
+    ),
+    Op("bitwise_not", "torch.bitwise_not(a)", BITS, ulps=0, takes="integer"),
+    _truth("eqz", "a == 0"),
+    _truth("nez", "a != 0"),
+    _truth("gtz", "a > 0"),
+    _truth("gez", "a >= 0"),
+    _truth("ltz", "a < 0"),
+    _truth("lez", "a <= 0"),
+    _truth("signbit", "torch.signbit(a)"),
+    _truth("logical_not", "torch.logical_not(a)", ZEROS),
+    _truth("isfinite", "torch.isfinite(a)", NON_FINITE),
+    _truth("isinf", "torch.isinf(a)", NON_FINITE),
+    _truth("isnan", "torch.isnan(a)", NON_FINITE),
+    _truth("isposinf", "torch.isposinf(a)", NON_FINITE),
+    _truth("isneginf", "torch.isneginf(a)", NON_FINITE),
+)
+
+ACTIVATIONS = family(
+    "activation",
+    Op("relu", "torch.relu(a)", ulps=0, takes="any"),
+    Op("relu6", "F.relu6(a)", NEAR, ulps=0),
+    Op("relu_max", "torch.relu(a).clamp(max=upper_limit)", NEAR, {"upper_limit": 6.0}, ulps=0),
+    Op("relu_min", "torch.clamp(a, min=lower_limit)", NEAR, {"lower_limit": 1.0}, ulps=0),
+    Op("leaky_relu", "F.leaky_relu(a, negative_slope)", NEAR, {"negative_slope": 0.01}),
+    Op("elu", "F.elu(a, alpha)", NEAR, {"alpha": 1.0}),
+    Op("celu", "F.celu(a, alpha)", NEAR, {"alpha": 1.0}, ulps=4),
+    Op("selu", "F.selu(a)", NEAR, ulps=4),
+    Op("gelu", "F.gelu(a, approximate=approximate)", (-5, 5), {"approximate": "none"}, slack="4 * acc * a"),
+    Op("sigmoid", "torch.sigmoid(a)", NEAR, ulps=4),
+    Op("log_sigmoid", "F.logsigmoid(a)", NEAR, ulps=4),
+    Op("silu", "F.silu(a)", NEAR, ulps=4),
+    Op("swish", "F.silu(a)", NEAR, ulps=4),
+    Op("mish", "F.mish(a)", NEAR, ulps=4),
+    Op("softplus", "F.softplus(a, beta, threshold)", NEAR, {"beta": 1.0, "threshold": 20.0}, ulps=4),
+    Op("softsign", "F.softsign(a)", NEAR),
+    Op("softshrink", "F.softshrink(a, lambd)", (-4, 4), {"lambd": 0.5}, ulps=1),
+    Op("hardshrink", "F.hardshrink(a, lambd)", (-4, 4), {"lambd": 0.5}, ulps=0),
+    Op("tanhshrink", "F.tanhshrink(a)", (-4, 4), slack="2 * eps * torch.tanh(a)"),
+    Op("hardsigmoid", "F.hardsigmoid(a)", (-5, 5), slack="acc"),
+    Op("hardswish", "F.hardswish(a)", (-5, 5), slack="acc * a"),
+    Op("hardtanh", "F.hardtanh(a, min_val, max_val)", (-2, 2), {"min_val": -1.0, "max_val": 1.0}, ulps=0),
+    Op("heaviside", "torch.heaviside(a, torch.full_like(a, value))", TIES, {"value": 0.5}, ulps=0),
+    Op("threshold", "F.threshold(a, threshold, value)", NEAR, {"threshold": 1.0, "value": -2.0}, ulps=0),
+)
+
+BINARY = family(
+    "binary",
+    Op("add", "torch.add(a, b)", ulps=1, takes="any", scalar=True),
+    Op("sub", "torch.sub(a, b)", ulps=1, takes="any", scalar=True),
+    Op("rsub", "torch.rsub(a, b)", ulps=1, takes="any", scalar=True),
+    Op("mul", "torch.mul(a, b)", ulps=1, takes="any", scalar=True),
+    Op(
+        "div",
+        "torch.div(a, b, rounding_mode=round_mode)",
+        QUOTIENT,
+        {"round_mode": None},
+        slack=f"({_steps_of('a / b')}) * (round_mode is not None)",
+        scalar=True,
+    ),
+    Op("div_no_nan", "torch.where(b == 0, 0, a / b)", {"a": (-100, 100), "b": special(DIVISOR, values=[0])}),
+    Op("floor_div", "torch.floor_divide(a, b)", QUOTIENT, slack=_steps_of("a / b"), takes="any", scalar=True),
+    Op("remainder", "torch.remainder(a, b)", QUOTIENT, ulps=1, takes="any", scalar=True),
+    Op("fmod", "torch.fmod(a, b)", QUOTIENT, ulps=1, takes="any", scalar=True),
+    Op("addalpha", "torch.add(a, b, alpha=alpha)", keywords={"alpha": 2.5}, slack="eps * alpha * b"),
+    Op("subalpha", "torch.sub(a, b, alpha=alpha)", keywords={"alpha": 2.5}, slack="eps * alpha * b"),
+    Op("maximum", "torch.maximum(a, b)", ulps=0, takes="any"),
+    Op("minimum", "torch.minimum(a, b)", ulps=0, takes="any"),
+    Op("squared_difference", "torch.square(a - b)", ulps=4, takes="any", scalar=True),
+    Op("hypot", "torch.hypot(a, b)"),
+    Op("atan2", "torch.atan2(a, b)"),
+    Op("ldexp", "a * torch.exp2(b)", {"a": (-10, 10), "b": NEAR}, ulps=4),
+    Op("pow_tensor", "torch.pow(a, b)", {"a": (0.1, 10), "b": (-3, 3)}),
+    Op("logaddexp", "torch.logaddexp(a, b)", NEAR, slack="2 * eps"),
+    Op("logaddexp2", "torch.logaddexp2(a, b)", NEAR, slack="2 * eps"),
+    Op("xlogy", "torch.xlogy(a, b)", {"a": (-100, 100), "b": POSITIVE}, ulps=4),
+    Op("bias_gelu", "F.gelu(a + b)", (-3, 3), slack="eps * (a + b)", scalar=True),
+    Op("prelu", "torch.where(a < 0, a * b, a)", {"a": NEAR, "b": (0, 1)}, ulps=1, scalar=True),
+    Op("nextafter", "torch.nextafter(a, b)", ulps=1),
+    Op(
+        "isclose",
+        "torch.isclose(a, b, rel_tol, abs_tol, equal_nan)",
+        TIES,
+        {"rel_tol": 1e-5, "abs_tol": 1e-8, "equal_nan": False},
+        ulps=0,
+        gives="truth",
+    ),
+    _truth("eq", "a == b", scalar=True),
+    _truth("ne", "a != b", scalar=True),
+    _truth("gt", "a > b", scalar=True),
+    _truth("ge", "a >= b", scalar=True),
+    _truth("lt", "a < b", scalar=True),
+    _truth("le", "a <= b", scalar=True),
+    _truth("logical_and", "(a != 0) & (b != 0)", ZEROS, scalar=True),
+    _truth("logical_or", "(a != 0) | (b != 0)", ZEROS, scalar=True),
+    _truth("logical_xor", "(a != 0) ^ (b != 0)", ZEROS, scalar=True),
+    Op("bitwise_and", "torch.bitwise_and(a, b)", BITS, ulps=0, takes="integer", scalar=True),
+    Op("bitwise_or", "torch.bitwise_or(a, b)", BITS, ulps=0, takes="integer", scalar=True),
+    Op("bitwise_xor", "torch.bitwise_xor(a, b)", BITS, ulps=0, takes="integer", scalar=True),
+    Op("bitwise_left_shift", "a << b", SHIFT, ulps=0, takes="integer", scalar=True),
+    Op("bitwise_right_shift", "a >> b", SHIFT, ulps=0, takes="integer", scalar=True),
+    Op("gcd", "torch.gcd(a, b)", (-1000, 1000), ulps=0, takes="integer"),
+    Op("lcm", "torch.lcm(a, b)", (-11, 12), ulps=0, takes="integer"),
+)
+
+TERNARY = family(
+    "ternary",
+    Op(
+        "where",
+        "torch.where(a != 0, b, c)",
+        {"a": ZEROS, "b": (-100, 100), "c": (-100, 100)},
+        ulps=0,
+        takes="any",
+    ),
+    Op("mac", "a * b + c", slack="eps * a * b", takes="any"),
+    Op(
+        "addcmul",
+        "torch.addcmul(a, b, c, value=value)",
+        keywords={"value": 1.5},
+        slack="2 * eps * value * b * c",
+    ),
+    Op(
+        "addcdiv",
+        "torch.addcdiv(a, b, c, value=value)",
+        {"a": (-100, 100), "b": (-100, 100), "c": DIVISOR},
+        {"value": 1.5},
+        slack="2 * eps * value * b / c",
+    ),
+    Op(
+        "lerp",
+        "torch.lerp(a, b, c)",
+        {"a": (-100, 100), "b": (-100, 100), "c": (0, 1)},
+        slack="2 * eps * (b - a) * c",
+    ),
+)
+
+TYPECAST = family("typecast", Op("typecast", "a.clone()", ulps=0, takes="any"))
+
+OPS = [*UNARY, *ACTIVATIONS, *BINARY, *TERNARY, *TYPECAST]
