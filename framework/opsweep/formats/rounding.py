@@ -1,0 +1,62 @@
+"""Round tensors into a format."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from opsweep.errors import InputError
+from opsweep.formats.packing import ROW, pack_bfloat16, pack_blocks
+from opsweep.formats.records import ROUNDINGS, check_rounding, get_format
+
+
+def as_tensor(values: Any) -> Tensor:
+    """A plain dense tensor on the host, from a tensor, an array, a number or nested lists of numbers."""
+    if isinstance(values, Tensor):
+        if values.is_cpu and values.layout is torch.strided and not values.requires_grad:
+            return values.resolve_neg()
+        return values.detach().to_dense().cpu().resolve_neg()
+    try:
+        array = np.asarray(values)
+        # torch takes neither negative strides, a foreign byte order nor read-only memory.
+        return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), "CAW"))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"expected a tensor or an array of numbers, got {type(values).__name__}") from error
+
+
+def dense(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """The tensor as the compiled loops read it: in row-major order, with no gaps."""
+    return (tensor if tensor.dtype is dtype else tensor.to(dtype)).contiguous()
+
+
+def quantize(tensor: Any, dtype: object, rounding: str = "host") -> Tensor:
+    """The values that `dtype` would hold, as float32. float64, integers and bool keep their own type.
+
+    `rounding` is `host` (as `ttnn.from_torch` and torch round), `device` (as Tenstorrent's packer
+    rounds an op's result) or `device_precise` (with `bfp8_pack_precise`). It matters only for
+    bfloat16 and the block formats.
+    """
+    form, values = get_format(dtype), as_tensor(tensor)
+    check_rounding(rounding)
+    if values.is_complex():
+        raise InputError(f"{form} can't hold complex values")
+    if not (form.is_block or (form.packed and rounding != "host")):
+        stored = values.to(form.torch_dtype, copy=True)
+        return stored.float() if form.is_float and form.bits < 32 else stored
+    source = dense(values, torch.float32)
+    out, size = torch.empty_like(source), source.numel()
+    if not form.is_block:
+        pack_bfloat16(source.data_ptr(), out.data_ptr(), size, False)
+    elif size:
+        scratch = torch.empty(2 * ROW, dtype=torch.int32, device="cpu")
+        width, mode = source.shape[-1] if source.ndim else 1, ROUNDINGS.index(rounding)
+        pack_blocks(source.data_ptr(), out.data_ptr(), scratch.data_ptr(), size, width, form.precision, mode)
+    return out
+
+
+def convert(tensor: Any, dtype: object, rounding: str = "host") -> Tensor:
+    """As `quantize`, but in the torch dtype that holds the format. May return the tensor itself."""
+    form = get_format(dtype)
+    plain = rounding == "host" and not form.is_block
+    return (as_tensor(tensor) if plain else quantize(tensor, form, rounding)).to(form.torch_dtype)
