@@ -1,0 +1,190 @@
+"""Take the figures of one result against its reference. Nothing here decides whether it passes."""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from msgspec import Struct
+from msgspec.structs import replace
+from torch import Tensor
+
+from opsweep.comparison import loops
+from opsweep.comparison.criteria import EXACT, Criteria
+from opsweep.errors import InputError
+from opsweep.formats import BLOCK, FORMATS, ROUNDINGS, Format
+from opsweep.formats.rounding import as_tensor, dense
+
+_KINDS = {torch.float64: loops.FLOAT64, torch.float32: loops.FLOAT32, torch.bfloat16: loops.BFLOAT16}
+_FLOAT32_EPS, _FLOAT64 = FORMATS["float32"].eps, FORMATS["float64"]
+
+
+class Measurement(Struct, frozen=True, gc=False):
+    """Positions count elements in row-major order, and are -1 where there is no such element.
+
+    The figures cover the elements at which the reference, its floor and the result are all finite.
+    """
+
+    size: int
+    finite: int
+    pcc: float | None
+    floor_pcc: float | None
+    reference_varies: bool
+    atol: float
+    atol_at: int
+    rtol: float
+    ulp: float
+    worst: float
+    """The largest excess over the floor or, with stated thresholds, the furthest past them."""
+    worst_at: int
+    mean: float
+    """The mean excess over the floor."""
+    over: int
+    """How many elements are past the limit for one element."""
+    misplaced: int
+    """How many elements are NaN or infinite and should not be, or the reverse, or the wrong one."""
+    misplaced_at: int
+    lost_nans: int
+    """How many of the reference's NaNs the format turned into infinities."""
+
+
+@cache
+def _grid(form: Format, rounding: str) -> tuple[Any, ...]:
+    # What overflow gives in a float8 type differs between torch's releases.
+    overflow = torch.tensor(math.inf, device="cpu").to(form.torch_dtype).item()
+    mode = ROUNDINGS.index(rounding) if form.packed else 0
+    precision = form.precision if form.is_block else 0
+    return form.eps, form.tiny, 2.0**form.max_exponent, form.max, overflow, mode, precision
+
+
+def grid_for(form: Format, rounding: str, shape: tuple[int, ...]) -> loops.Grid:
+    width = (shape[-1] if shape else 1) if form.kind == "block" else BLOCK
+    return *_grid(form, rounding), width if width % BLOCK else BLOCK
+
+
+def measure(
+    expected: Tensor, actual: Tensor, form: Format, rounding: str, criteria: Criteria, scale: Any = None
+) -> Measurement:
+    """Measure host tensors of one shape. `criteria` says only what to count as an element's score."""
+    if not form.is_float:
+        return _measure_integers(expected, actual, criteria)
+    expected, actual, size = _readable(expected), _readable(actual), actual.numel()
+    sources = (expected.data_ptr(), _KINDS[expected.dtype], actual.data_ptr(), _KINDS[actual.dtype], 0, 0)
+    if scale is not None:
+        scale = _readable(_broadcast(scale, actual.shape))
+        sources = (*sources[:4], scale.data_ptr(), _KINDS[scale.dtype])
+    arguments = sources, size, grid_for(form, rounding, actual.shape), _limits(form, criteria, scale)
+    scratch = np.empty(loops.SCRATCH)
+    sums, pivots, errors, counts = loops.sweep(*arguments, (1.0, 1.0), scratch)
+    skipped, misplaced, lost_nans, over, atol_at, worst_at, misplaced_at = counts
+    finite = size - skipped
+    if finite and not (_in_range(sums[1], pivots[0], expected) and _in_range(sums[3], pivots[1], actual)):
+        sums = loops.sweep(*arguments, (_gain(expected, form.max), _gain(actual, math.inf)), scratch)[0]
+    sx, sxx, sy, syy, sxy, sf, sff, sxf = sums
+    atol, rtol, ulp, worst, total = errors
+    return Measurement(
+        size,
+        finite,
+        _correlation(finite, sx, sxx, sy, syy, sxy),
+        _correlation(finite, sx, sxx, sf, sff, sxf),
+        sxx > 0,
+        atol,
+        atol_at,
+        rtol,
+        ulp,
+        worst,
+        worst_at,
+        total / finite if finite else 0.0,
+        over,
+        misplaced,
+        misplaced_at,
+        lost_nans,
+    )
+
+
+def _readable(tensor: Tensor) -> Tensor:
+    if tensor.dtype in _KINDS:
+        return tensor.contiguous()
+    return dense(tensor, torch.float32 if tensor.element_size() <= 2 else torch.float64)
+
+
+def _broadcast(scale: Any, shape: torch.Size) -> Tensor:
+    tensor = as_tensor(scale)
+    try:
+        return tensor.expand(shape)
+    except RuntimeError:
+        raise InputError(f"a scale of shape {list(tensor.shape)} doesn't broadcast to {list(shape)}") from None
+
+
+def _limits(form: Format, criteria: Criteria, scale: Tensor | None) -> loops.Limits:
+    if criteria.bounds_elements:
+        atol, rtol, ulp = criteria.atol, criteria.rtol, criteria.ulp
+        absolute = math.inf if atol is None and rtol is None else float(atol or 0)
+        return True, 0.0, absolute, float(rtol or 0), math.inf if ulp is None else float(ulp)
+    budget = criteria.budget
+    eps = form.eps if budget.stepwise else min(form.eps, _FLOAT32_EPS)
+    return False, float(budget.worst), eps * budget.inner, 0.0 if scale is None else eps, 0.0
+
+
+def _in_range(squares: float, pivot: float, tensor: Tensor) -> bool:
+    """Whether a sum of squares neither overflowed nor underflowed. Only float64 values can make it."""
+    if 1e-280 < squares < 1e280 or tensor.dtype is not torch.float64:
+        return True
+    return squares == 0 and abs(pivot) > 1e-100
+
+
+def _gain(tensor: Tensor, limit: float) -> float:
+    """The power of two that brings the largest magnitude up to `limit` near to 1."""
+    sizes = tensor.double().abs().nan_to_num(0.0, 0.0)
+    largest = sizes.masked_fill_(sizes > 2 * limit, 0.0).max().item()
+    return 2.0 ** -max(math.frexp(largest)[1], -1022)
+
+
+def _correlation(count: int, sx: float, sxx: float, sy: float, syy: float, sxy: float) -> float | None:
+    if count < 2:
+        return None
+    x_spread, y_spread = sxx - sx * sx / count, syy - sy * sy / count
+    if x_spread <= 0 or y_spread <= 0:
+        return None
+    together = sxy - sx * sy / count
+    if together == x_spread == y_spread:
+        return 1.0
+    return max(-1.0, min(1.0, together / math.sqrt(x_spread) / math.sqrt(y_spread)))
+
+
+def _measure_integers(expected: Tensor, actual: Tensor, criteria: Criteria) -> Measurement:
+    """float64 gives the correlation, but can't tell neighbours apart above 2**53: errors are exact."""
+    rough = measure(expected, actual, _FLOAT64, "host", Criteria(EXACT))
+    want, got = (_exact(tensor).ravel() for tensor in (expected, actual))
+    if want.dtype != got.dtype and (abs(got.astype(float)) >= 2**53).any():
+        want, got = want.astype(object), got.astype(object)
+    where = np.flatnonzero(want != got)
+    if rough.misplaced or not where.size:
+        return replace(rough, ulp=rough.atol)
+    want, got = want[where], got[where]
+    gaps = np.maximum(want, got) - np.minimum(want, got)
+    errors = (gaps.view(np.uint64) if gaps.dtype == np.int64 else gaps).astype(float)
+    sizes = abs(want.astype(float))
+    stated, _, atol, rtol, ulp = _limits(_FLOAT64, criteria, None)
+    scores = errors - np.minimum(atol + rtol * sizes, ulp) if stated else errors
+    with np.errstate(divide="ignore"):
+        relative = float((errors / sizes).max())
+    return replace(
+        rough,
+        atol=float(errors.max()),
+        atol_at=int(where[errors.argmax()]),
+        rtol=relative,
+        ulp=float(errors.max()),
+        worst=max(float(scores.max()), 0.0),
+        worst_at=int(where[scores.argmax()]),
+        over=int((scores > 0).sum()),
+    )
+
+
+def _exact(tensor: Tensor) -> np.ndarray:
+    """The values in a type that holds each of them, and each difference between two."""
+    if tensor.is_floating_point():
+        return tensor.double().numpy()
+    array = tensor.numpy()
+    return array if array.dtype == np.uint64 else array.astype(np.int64, copy=False)
