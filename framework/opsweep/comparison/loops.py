@@ -28,7 +28,7 @@ from opsweep.formats.packing import HOST, ROW, chunk_length, pack_chunk
 
 FLOAT64, FLOAT32, BFLOAT16 = range(3)
 """The kinds of memory that the loops read."""
-SCRATCH = 10 * ROW
+SCRATCH = 10 * ROW + 8
 """How many float64 values of scratch a pass needs."""
 
 Grid = tuple[float, float, float, float, float, int, int, int]
@@ -36,8 +36,25 @@ Grid = tuple[float, float, float, float, float, int, int, int]
 gives, the rounding's index, and for a block format its precision (else 0) and the row's width."""
 Limits = tuple[bool, float, float, float, float]
 """Either `False, worst, noise per |reference|, noise per scale, 0` or `True, 0, atol, rtol, ulp`."""
+Rows = tuple[int, int, int, int]
+"""The reference, the result, the floor and the binades."""
+Frame = tuple[float, float, float, float]
+"""A gain and a centre for each side of a correlation, so that no digits cancel and no square overflows."""
 
 _EXPONENT = 0x7FF << 52
+_BYTES = 8 * ROW
+
+
+@inner
+def _least(left: float, right: float) -> float:
+    """`right` if either is NaN."""
+    return left if left < right else right
+
+
+@inner
+def _most(left: float, right: float) -> float:
+    """`right` if either is NaN."""
+    return left if left > right else right
 
 
 @inner
@@ -74,9 +91,7 @@ def _floor_floats(ref: int, floor: int, binade: int, size: int, grid: Grid) -> N
     r, f, b = f64_at(ref), f64_at(floor), f64_at(binade)
     per_ulp, away = 0.5 / eps, mode != HOST
     for i in range(size):
-        power = _binade_of(r[i])
-        power = power if power > least else least
-        power = power if power < greatest else greatest
+        power = _least(_most(_binade_of(r[i]), least), greatest)
         steps = abs(r[i]) * _twice_inverse(power) * per_ulp
         rounded = (np.floor(steps + 0.5) if away else np.rint(steps)) * (power * eps)
         if away:
@@ -94,15 +109,14 @@ def _floor_blocks(ref: int, floor: int, binade: int, size: int, grid: Grid, spar
         singles[i] = r[i]
     pack_chunk(spare, spare + 4 * ROW, spare + 8 * ROW, size, width, precision, mode)
     for i in range(size):
-        f[i] = packed[i]
-        shared = np.float64(tops[i])
+        rounded, shared = np.float64(packed[i]), np.float64(tops[i])
         # An infinity wipes out its neighbours. Its block's ULP would excuse any value in their place.
-        power = shared if shared <= greatest else _binade_of(r[i]) if packed[i] == 0 else 2 * greatest
-        b[i] = power if power > least else least
+        power = _binade_of(r[i]) if (shared > greatest) & (rounded == 0) else shared
+        f[i], b[i] = rounded, _least(_most(power, least), greatest)
 
 
-@entry
-def floor_chunk(ref: int, floor: int, binade: int, size: int, grid: Grid, spare: int) -> None:
+@inner
+def _floor(ref: int, floor: int, binade: int, size: int, grid: Grid, spare: int) -> None:
     """Round a chunk of the reference once to the format. `spare` is two scratch rows."""
     if grid[6]:
         _floor_blocks(ref, floor, binade, size, grid, spare)
@@ -116,86 +130,87 @@ def floor_all(ref: int, floor: int, binade: int, size: int, grid: Grid, scratch:
     while start < size:
         count = chunk_length(start, size, grid[7])
         at = 8 * start
-        floor_chunk(ref + at, floor + at, binade + at, count, grid, np.int64(scratch.ctypes.data))
+        _floor(ref + at, floor + at, binade + at, count, grid, np.int64(scratch.ctypes.data))
         start += count
 
 
 @inner
-def _moments(ref: int, other: int, size: int, frame: tuple[float, float, float, float]) -> Any:
-    """The sums behind a correlation. `frame` scales and centres each side, so no digits cancel."""
-    r, o = f64_at(ref), f64_at(other)
+def _figures(ref: int, got: int, binade: int, size: int, grid: Grid, frame: Frame) -> Any:
+    """The sums behind the PCC, and the largest errors. `binade` may be any row with those exponents."""
+    r, a, b = f64_at(ref), f64_at(got), f64_at(binade)
     x_gain, x_centre, y_gain, y_centre = frame
-    sx = sxx = sy = syy = sxy = 0.0
+    sx = sxx = sy = syy = sxy = absolute = relative = binades = 0.0
     for i in range(size):
-        x, y = r[i] * x_gain - x_centre, o[i] * y_gain - y_centre
+        x, y = r[i] * x_gain - x_centre, a[i] * y_gain - y_centre
         sx, sxx = plus(sx, x), plus(sxx, x * x)
         sy, syy, sxy = plus(sy, y), plus(syy, y * y), plus(sxy, x * y)
-    return sx, sxx, sy, syy, sxy
-
-
-@inner
-def _largest_errors(ref: int, got: int, binade: int, size: int) -> Any:
-    r, a, b = f64_at(ref), f64_at(got), f64_at(binade)
-    absolute = relative = binades = 0.0
-    for i in range(size):
         error = abs(a[i] - r[i])
-        size_of_ref = abs(r[i])
         absolute = larger(absolute, error)
-        relative = larger(relative, error / (size_of_ref if size_of_ref > 5e-324 else 5e-324))
-        binades = larger(binades, error * _twice_inverse(b[i]))
-    return absolute, relative, binades
+        relative = larger(relative, _most(error / abs(r[i]), 0.0))
+        binades = larger(binades, error * _twice_inverse(_most(_binade_of(b[i]), grid[1])))
+    return sx, sxx, sy, syy, sxy, absolute, relative, binades * 0.5 / grid[0]
 
 
 @inner
-def _survey(ref: int, got: int, floor: int, size: int) -> Any:
-    """Whether any element differs from the floor, and whether any is not finite."""
+def _floor_figures(ref: int, got: int, floor: int, size: int, frame: Frame) -> Any:
+    """The sums behind the floor's PCC, and whether the result differs from the floor anywhere."""
     r, a, f = f64_at(ref), f64_at(got), f64_at(floor)
-    differing, poison = 0, 0.0
+    x_gain, x_centre, y_gain, y_centre = frame
+    sy = syy = sxy = 0.0
+    differing = 0
     for i in range(size):
+        x, y = r[i] * x_gain - x_centre, f[i] * y_gain - y_centre
+        sy, syy, sxy = plus(sy, y), plus(syy, y * y), plus(sxy, x * y)
         differing |= bits_of_f64(a[i] - f[i])
-        poison = plus(poison, (r[i] - r[i]) + (a[i] - a[i]) + (f[i] - f[i]))
-    return differing << 1 != 0, poison != 0
+    return sy, syy, sxy, differing << 1 != 0
 
 
 @inner
-def _set_aside(ref: int, got: int, floor: int, size: int, lost_nan: bool, pivot: Any, rows: int) -> Any:
-    """Count the elements that are not finite, and take them out of the way of the other stages.
+def _poison(ref: float, got: float, floor: float) -> float:
+    """Zero if all three are finite, else NaN."""
+    return ref * 0.0 + got * 0.0 + floor * 0.0
 
-    Fills four rows: the reference and the result with such elements at zero, where they have no
-    error, and then at the pivot, where they add nothing to the moments. The floor moves to its pivot.
+
+@inner
+def _set_aside(rows: Rows, size: int, pivot: Any, copies: int) -> Any:
+    """Copy the rows, with the pivot in place of each element that is not finite.
+
+    The pivot is an element like any other, so it raises no maximum, and it adds nothing to the sums.
+    Returns how many were replaced, and how many of those differ from the floor.
     """
-    r, a, f = f64_at(ref), f64_at(got), f64_at(floor)
-    r0, a0, r1, a1 = f64_at(rows), f64_at(rows + 8 * ROW), f64_at(rows + 16 * ROW), f64_at(rows + 24 * ROW)
-    skipped = wrong = lost = 0
+    r, a, f, b = f64_at(rows[0]), f64_at(rows[1]), f64_at(rows[2]), f64_at(rows[3])
+    out = f64_at(copies)
+    skipped = doubtful = 0.0
+    for i in range(size):
+        x, y, z, power = r[i], a[i], f[i], b[i]
+        finite = _poison(x, y, z) == 0
+        lost = 0.0 if finite else 1.0
+        skipped, doubtful = plus(skipped, lost), plus(doubtful, 0.0 if y == z else lost)
+        out[i], out[i + ROW], out[i + 2 * ROW], out[i + 3 * ROW] = (x, y, z, power) if finite else pivot
+    return int(skipped), doubtful > 0
+
+
+@inner
+def _misplaced(rows: Rows, size: int, loses_nan: bool, marks: int) -> Any:
+    """Mark the wrong NaNs and infinities. Count them, and the NaNs that the format made infinite."""
+    r, a, f, out = f64_at(rows[0]), f64_at(rows[1]), f64_at(rows[2]), f64_at(marks)
+    wrong = lost = 0.0
+    # A NaN's sign is an accident, so where NaN turns infinite, either infinity stands for it.
+    stand_in = math.inf if loses_nan else math.nan
     for i in range(size):
         x, y, z = r[i], a[i], f[i]
-        finite = _finite(x, y, z)
-        skipped += not finite
-        wrong += _misplaced(x, y, z, lost_nan)
-        lost += lost_nan & (x != x) & (abs(y) == math.inf)
-        r0[i], a0[i] = (x, y) if finite else (0.0, 0.0)
-        r1[i], a1[i], f[i] = (x, y, z) if finite else pivot
-    return skipped, wrong, lost
+        turned = 1.0 if (x != x) & (abs(y) == stand_in) else 0.0
+        right = (_poison(x, y, z) == 0) | (y == z) | ((y != y) & ((z != z) | (x != x)))
+        mark = 0.0 if right else 1.0 - turned
+        out[i], wrong, lost = mark, plus(wrong, mark), plus(lost, turned)
+    return int(wrong), int(lost)
 
 
 @inner
-def _finite(ref: float, got: float, floor: float) -> bool:
-    return (abs(ref) < math.inf) & (abs(got) < math.inf) & (abs(floor) < math.inf)
-
-
-@inner
-def _misplaced(ref: float, got: float, floor: float, lost_nan: bool) -> bool:
-    # A NaN's sign is an accident, so where NaN turns infinite, either infinity stands for it.
-    nan_kept = (got != got) & ((floor != floor) | (ref != ref))
-    nan_lost = lost_nan & (ref != ref) & (abs(got) == math.inf)
-    return not (_finite(ref, got, floor) | (got == floor) | nan_kept | nan_lost)
-
-
-@inner
-def _score(rows: Any, scale: int, size: int, eps: float, limits: Limits, out: int) -> Any:
+def _score(rows: Rows, scale: int, size: int, eps: float, limits: Limits, marks: int) -> Any:
     """Score each element: its excess under a budget, or how far it is past stated thresholds."""
     r, a, f, b = f64_at(rows[0]), f64_at(rows[1]), f64_at(rows[2]), f64_at(rows[3])
-    s, scores = f64_at(scale), f64_at(out)
+    s, out = f64_at(scale), f64_at(marks)
     stated, worst, first, second, ulps = limits
     top, total, over = 0.0, 0.0, 0
     for i in range(size):
@@ -205,110 +220,101 @@ def _score(rows: Any, scale: int, size: int, eps: float, limits: Limits, out: in
         else:
             # The floor's own error excuses half an ULP at most: a wiped-out value excuses only zero.
             excess = _least(abs(a[i] - f[i]), error - _least(abs(f[i] - r[i]), 0.5 * ulp))
-            noise = _most(second * abs(s[i]), first * abs(r[i]))
-            score = _least(excess / _most(noise, ulp), 1e300)
-        score = _most(score, 0.0)
-        scores[i] = score
-        top, total = larger(top, score), plus(total, score)
+            score = excess / _most(_most(second * abs(s[i]), first * abs(r[i])), ulp)
+        score = _most(score + _poison(r[i], a[i], f[i]), 0.0)
+        out[i], top, total = score, larger(top, score), plus(total, score)
         over += score > worst
     return top, total, over
 
 
 @inner
-def _least(left: float, right: float) -> float:
-    """`right` if either is NaN."""
-    return left if left < right else right
-
-
-@inner
-def _most(left: float, right: float) -> float:
-    """`right` if either is NaN."""
-    return left if left > right else right
+def _find(row: int, value: float) -> int:
+    at = 0
+    while f64_at(row)[at] != value:
+        at += 1
+    return at
 
 
 @entry
 def sweep(
     sources: tuple[int, int, int, int, int, int],
     size: int,
+    native: bool,
     grid: Grid,
     limits: Limits,
     gains: tuple[float, float],
     scratch: Any,
 ) -> Any:
-    """Take every figure. `sources` is the address and kind of the reference, result and scale (or 0)."""
-    base = np.int64(scratch.ctypes.data)
-    floor, binade, scores, spare = base, base + 8 * ROW, base + 16 * ROW, base + 24 * ROW
-    wide = base + 56 * ROW
-    f = f64_at(floor)
-    lost_nan, stated = grid[5] != HOST, limits[0]
-    gain, got_gain = gains
-    pivot, centred = (0.0, 0.0, 0.0), False
-    sx = sxx = sy = syy = sxy = sf = sff = sxf = 0.0
-    atol = rtol = binades = top = total = 0.0
+    """Take every figure.
+
+    `sources` is the address and kind of the reference, the result and the scale (or 0). `native` says
+    that the result can hold only the format's values, so that within half an ULP it is the floor.
+    """
+    floor = (np.int64(scratch.ctypes.data) + 63) & -64
+    binade, marks, spare, wide = floor + _BYTES, floor + 2 * _BYTES, floor + 3 * _BYTES, floor + 7 * _BYTES
+    stated, (gain, got_gain) = limits[0], gains
+    pivot, frame, floor_frame = (0.0, 0.0, 0.0, 1.0), (0.0, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0)
+    centred = shortcut = troubled = False
+    sx = sxx = sy = syy = sxy = sf = sff = sxf = atol = rtol = ulp = top = total = 0.0
     skipped = wrong = lost = over = 0
     atol_at = top_at = wrong_at = -1
-    start = 0
+    start = np.int64(0)
     while start < size:
         count = chunk_length(start, size, grid[7])
         ref = _widen(sources[0], sources[1], start, count, wide)
-        got = _widen(sources[2], sources[3], start, count, wide + 8 * ROW)
-        r, a = f64_at(ref), f64_at(got)
-        floor_chunk(ref, floor, binade, count, grid, spare)
-        differs, poisoned = _survey(ref, got, floor, count)
+        got = _widen(sources[2], sources[3], start, count, wide + _BYTES)
+        r, a, f, rows = f64_at(ref), f64_at(got), f64_at(floor), (ref, got, floor, binade)
 
-        for i in range(0 if centred else count):
-            if _finite(r[i], a[i], f[i]):
-                pivot, centred = (r[i], a[i], f[i]), True
-                break
-        level_ref, level_got = ref, got
-        if poisoned:
-            for i in range(count if wrong_at < 0 and _any_misplaced(ref, got, floor, count, lost_nan) else 0):
-                if _misplaced(r[i], a[i], f[i], lost_nan):
-                    wrong_at = start + i
+        # The cheapest attempt comes first: most chunks are finite, and most results are the floor.
+        tried, settled = shortcut and not troubled, False
+        if tried:
+            found = _figures(ref, got, ref, count, grid, frame)
+            settled = found[1] + found[3] < math.inf and found[7] <= 0.5
+            floor_found = found[2], found[3], found[4], False
+        if not settled:
+            _floor(ref, floor, binade, count, grid, spare)
+            for i in range(0 if centred else count):
+                if _poison(r[i], a[i], f[i]) == 0:
+                    pivot, centred = (r[i], a[i], f[i], f64_at(binade)[i]), True
+                    frame = gain, r[i] * gain, got_gain, a[i] * got_gain
+                    floor_frame = gain, r[i] * gain, gain, f[i] * gain
+                    shortcut = native and not stated and gain == got_gain and a[i] == f[i]
                     break
-            counts = _set_aside(ref, got, floor, count, lost_nan, pivot, spare)
-            skipped, wrong, lost = skipped + counts[0], wrong + counts[1], lost + counts[2]
-            ref, got, level_ref, level_got = spare, spare + 8 * ROW, spare + 16 * ROW, spare + 24 * ROW
-            r, a = f64_at(ref), f64_at(got)
+            if not troubled:
+                if not tried:
+                    found = _figures(ref, got, binade, count, grid, frame)
+                floor_found = _floor_figures(ref, got, floor, count, floor_frame)
+                troubled = not found[1] + found[3] + floor_found[1] < math.inf
+            if troubled:
+                aside, doubtful = _set_aside(rows, count, pivot, spare)
+                found = _figures(spare, spare + _BYTES, spare + 3 * _BYTES, count, grid, frame)
+                floor_found = _floor_figures(spare, spare + _BYTES, spare + 2 * _BYTES, count, floor_frame)
+                skipped, troubled = skipped + aside, aside > 0
+                if doubtful:
+                    strays, turned = _misplaced(rows, count, grid[5] != HOST, marks)
+                    if strays and not wrong:
+                        wrong_at = start + _find(marks, 1.0)
+                    wrong, lost = wrong + strays, lost + turned
+            if floor_found[3] or stated:
+                scale = _widen(sources[4], sources[5], start, count, wide + 2 * _BYTES) if sources[4] else ref
+                highest, summed, past = _score(rows, scale, count, grid[0], limits, marks)
+                total, over = total + summed, over + past
+                if highest > top:
+                    top, top_at = highest, start + _find(marks, highest)
 
-        sums = _moments(level_ref, level_got, count, (gain, pivot[0] * gain, got_gain, pivot[1] * got_gain))
-        sx, sxx, sy, syy, sxy = sx + sums[0], sxx + sums[1], sy + sums[2], syy + sums[3], sxy + sums[4]
-        if differs or pivot[1] != pivot[2] or gain != got_gain:
-            sums = _moments(level_ref, floor, count, (gain, pivot[0] * gain, gain, pivot[2] * gain))
-        sf, sff, sxf = sf + sums[2], sff + sums[3], sxf + sums[4]
-
-        errors = _largest_errors(ref, got, binade, count)
-        rtol, binades = _most(errors[1], rtol), _most(errors[2], binades)
-        if errors[0] > atol:
-            atol = errors[0]
+        sx, sxx, sy, syy, sxy = sx + found[0], sxx + found[1], sy + found[2], syy + found[3], sxy + found[4]
+        sf, sff, sxf = sf + floor_found[0], sff + floor_found[1], sxf + floor_found[2]
+        rtol, ulp = _most(found[6], rtol), _most(found[7], ulp)
+        if found[5] > atol:
+            atol = found[5]
             for i in range(count):
                 if abs(a[i] - r[i]) == atol:
                     atol_at = start + i
                     break
-
-        if differs or stated:
-            scale = _widen(sources[4], sources[5], start, count, wide + 16 * ROW) if sources[4] else ref
-            scored = _score((ref, got, floor, binade), scale, count, grid[0], limits, scores)
-            total, over = total + scored[1], over + scored[2]
-            if scored[0] > top:
-                top = scored[0]
-                for i in range(count):
-                    if f64_at(scores)[i] == top:
-                        top_at = start + i
-                        break
         start += count
     return (
         (sx, sxx, sy, syy, sxy, sf, sff, sxf),
         (pivot[0], pivot[1]),
-        (atol, rtol, binades * 0.5 / grid[0], top, total),
+        (atol, rtol, ulp, top, total),
         (skipped, wrong, lost, over, atol_at, top_at, wrong_at),
     )
-
-
-@inner
-def _any_misplaced(ref: int, got: int, floor: int, size: int, lost_nan: bool) -> bool:
-    r, a, f = f64_at(ref), f64_at(got), f64_at(floor)
-    found = 0
-    for i in range(size):
-        found += _misplaced(r[i], a[i], f[i], lost_nan)
-    return found > 0

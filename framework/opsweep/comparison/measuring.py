@@ -14,6 +14,7 @@ from opsweep.comparison import loops
 from opsweep.comparison.criteria import EXACT, Criteria
 from opsweep.errors import InputError
 from opsweep.formats import BLOCK, FORMATS, ROUNDINGS, Format
+from opsweep.formats.packing import row_width
 from opsweep.formats.rounding import as_tensor, dense
 
 _KINDS = {torch.float64: loops.FLOAT64, torch.float32: loops.FLOAT32, torch.bfloat16: loops.BFLOAT16}
@@ -55,12 +56,13 @@ def _grid(form: Format, rounding: str) -> tuple[Any, ...]:
     overflow = torch.tensor(math.inf, device="cpu").to(form.torch_dtype).item()
     mode = ROUNDINGS.index(rounding) if form.packed else 0
     precision = form.precision if form.is_block else 0
-    return form.eps, form.tiny, 2.0**form.max_exponent, form.max, overflow, mode, precision
+    # In a block, infinity's exponent is one like any other.
+    greatest = 2.0 ** (form.max_exponent + form.is_block)
+    return form.eps, form.tiny, greatest, form.max, overflow, mode, precision
 
 
 def grid_for(form: Format, rounding: str, shape: tuple[int, ...]) -> loops.Grid:
-    width = (shape[-1] if shape else 1) if form.kind == "block" else BLOCK
-    return *_grid(form, rounding), width if width % BLOCK else BLOCK
+    return *_grid(form, rounding), row_width(shape) if form.is_block else BLOCK
 
 
 def measure(
@@ -69,12 +71,13 @@ def measure(
     """Measure host tensors of one shape. `criteria` says only what to count as an element's score."""
     if not form.is_float:
         return _measure_integers(expected, actual, criteria)
+    native = form.bits >= 16 and actual.dtype is form.torch_dtype
     expected, actual, size = _readable(expected), _readable(actual), actual.numel()
     sources = (expected.data_ptr(), _KINDS[expected.dtype], actual.data_ptr(), _KINDS[actual.dtype], 0, 0)
     if scale is not None:
         scale = _readable(_broadcast(scale, actual.shape))
         sources = (*sources[:4], scale.data_ptr(), _KINDS[scale.dtype])
-    arguments = sources, size, grid_for(form, rounding, actual.shape), _limits(form, criteria, scale)
+    arguments = sources, size, native, grid_for(form, rounding, actual.shape), _limits(form, criteria, scale)
     scratch = np.empty(loops.SCRATCH)
     sums, pivots, errors, counts = loops.sweep(*arguments, (1.0, 1.0), scratch)
     skipped, misplaced, lost_nans, over, atol_at, worst_at, misplaced_at = counts
@@ -114,7 +117,9 @@ def _broadcast(scale: Any, shape: torch.Size) -> Tensor:
     try:
         return tensor.expand(shape)
     except RuntimeError:
-        raise InputError(f"a scale of shape {list(tensor.shape)} doesn't broadcast to {list(shape)}") from None
+        raise InputError(
+            f"a scale of shape {list(tensor.shape)} doesn't broadcast to {list(shape)}"
+        ) from None
 
 
 def _limits(form: Format, criteria: Criteria, scale: Tensor | None) -> loops.Limits:

@@ -87,7 +87,9 @@ def judge(found: Measurement, criteria: Criteria, scene: Scene) -> Comparison:
     if found.lost_nans:
         limits.append(f"{found.lost_nans:,} NaN became infinite, a known limit of {scene.form} on the device")
     if found.reference_varies and (found.floor_pcc is None or found.floor_pcc < POOR_FLOOR):
-        limits.append(f"limited by {scene.form}: a perfect kernel's PCC is {wording.pcc_text(found.floor_pcc)}")
+        limits.append(
+            f"limited by {scene.form}: a perfect kernel's PCC is {wording.pcc_text(found.floor_pcc)}"
+        )
     errors = (found.atol, found.rtol, found.ulp) if found.finite else (None, None, None)
     message = "; ".join(faults + limits)
     return Comparison(not faults, message, found.pcc, *errors, found.floor_pcc, bool(limits))
@@ -136,6 +138,8 @@ def _carries(actual: Tensor, form: Format, exactly: bool) -> bool:
         return False
     held = FORMATS[name]
     if form.is_float:
-        return name in ("float32", "float64") and held.bits > form.bits or (form.is_block and name == "bfloat16")
+        return (
+            name in ("float32", "float64") and held.bits > form.bits or (form.is_block and name == "bfloat16")
+        )
     # ttnn hands its unsigned types to torch as signed ones.
     return form.kind == held.kind == "int" and not form.signed and held.signed and held.bits >= form.bits

@@ -72,6 +72,16 @@ def larger(_typing: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def shift_right(_typing: Any, value: Any, places: Any) -> Any:
+    """A logical shift of 32 bits. numba's own is 64 bits wide, which halves the lanes of a vector."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.lshr(*args)
+
+    return types.int32(types.int32, types.int32), emit
+
+
+@intrinsic
 def spread_exponent(_typing: Any, source: Any, count: Any, target: Any) -> Any:
     """Write the largest exponent field among `count` float32 values, in place, to a whole block."""
 

@@ -6,7 +6,7 @@ Every intermediate is cast back to int32: numba would widen it, and halve the la
 import numpy as np
 from numpy import int32 as i32
 
-from opsweep.formats.machine import bits_of_f32, entry, i32_at, inner, spread_exponent
+from opsweep.formats.machine import bits_of_f32, entry, i32_at, inner, shift_right, spread_exponent
 from opsweep.formats.records import BLOCK, ROUNDINGS
 
 HOST, DEVICE = ROUNDINGS.index("host"), ROUNDINGS.index("device")
@@ -39,33 +39,38 @@ def pack_bfloat16(source: int, target: int, size: int, narrow: bool) -> None:
 
 @inner
 def pack_chunk(source: int, target: int, tops: int, size: int, width: int, precision: int, mode: int) -> None:
-    """Round one chunk into blocks, and leave each element's shared exponent field in `tops`.
+    """Round one chunk into blocks.
 
-    `source` is a scratch row, which this overwrites.
+    `tops` is two scratch rows of int32. The first is left with each element's shared exponent field.
     """
+    staged = tops + 4 * ROW
     if mode != HOST:
-        pack_bfloat16(source, source, size, mode == DEVICE)
-    if width % BLOCK == 0:
-        for start in range(0, size, BLOCK):
-            spread_exponent(source + 4 * start, BLOCK, tops + 4 * start)
+        pack_bfloat16(source, staged, size, mode == DEVICE)
+        source = staged
+    if width == BLOCK:
+        for block in range(size // BLOCK):
+            spread_exponent(source + 4 * BLOCK * block, BLOCK, tops + 4 * BLOCK * block)
     else:
+        if source != staged:  # The last block would read past the end of the tensor.
+            for i in range(size):
+                i32_at(staged)[i] = i32_at(source)[i]
         for row in range(0, size, width):
             end = min(row + width, size)
             for start in range(row, end, BLOCK):
-                spread_exponent(source + 4 * start, end - start, tops + 4 * start)
+                spread_exponent(staged + 4 * start, end - start, tops + 4 * start)
 
     # The packer always rounds to 7 bits, and then drops those that the format lacks.
     kept = precision if mode == HOST else 7
-    shift, away = i32((24 - kept) & 31), i32(mode != HOST)
+    shift, away = i32(24 - kept), i32(mode != HOST)
     under_half, largest = i32((1 << (shift - 1)) - 1), i32((1 << kept) - 1)
     keep, bias = i32(-1 << (kept - precision)), i32((126 + kept) << 23)
     values, shared, out = i32_at(source), i32_at(tops), i32_at(target)
     for i in range(size):
         field = i32(values[i] & _EXPONENT)
-        distance = min(i32(i32(shared[i] - field) >> 23), i32(31))
-        aligned = i32(np.uint32(i32(values[i] & _FRACTION) | _ONE) >> np.uint32(distance & 31))
-        tie = i32(i32(i32(aligned >> shift) & 1) | away)
-        steps = i32(min(i32(i32(aligned + under_half + tie) >> shift), largest) & keep)
+        distance = min(shift_right(shared[i] - field, 23), i32(31))
+        aligned = shift_right(values[i] & _FRACTION | _ONE, distance)
+        tie = shift_right(aligned, shift) & 1 | away
+        steps = i32(min(shift_right(aligned + under_half + tie, shift), largest) & keep)
         magnitude = i32(bits_of_f32(np.float32(steps)) + i32(shared[i] - bias))
         live = (steps != 0) & (field != 0) & (magnitude >= i32(_ONE))
         out[i] = i32(magnitude | i32(values[i] & _SIGN)) if live else i32(0)
@@ -75,14 +80,15 @@ def pack_chunk(source: int, target: int, tops: int, size: int, width: int, preci
 def pack_blocks(
     source: int, target: int, scratch: int, size: int, width: int, precision: int, mode: int
 ) -> None:
-    """Round rows of `width` float32 values into blocks. `scratch` has room for two rows of int32."""
-    if width % BLOCK == 0:
-        width = BLOCK
+    """Round float32 values into blocks. `width` is what `row_width` gives."""
     start = 0
     while start < size:
         count = chunk_length(start, size, width)
-        values, copy = i32_at(source + 4 * start), i32_at(scratch)
-        for i in range(count):
-            copy[i] = values[i]
-        pack_chunk(scratch, target + 4 * start, scratch + 4 * ROW, count, width, precision, mode)
+        pack_chunk(source + 4 * start, target + 4 * start, scratch, count, width, precision, mode)
         start += count
+
+
+def row_width(shape: tuple[int, ...]) -> int:
+    """The length of the runs that blocks start afresh in. Rows of whole blocks count as one block each."""
+    width = shape[-1] if shape else 1
+    return width if width % BLOCK else BLOCK

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from opsweep.errors import InputError
-from opsweep.formats.packing import ROW, pack_bfloat16, pack_blocks
+from opsweep.formats.packing import ROW, pack_bfloat16, pack_blocks, row_width
 from opsweep.formats.records import ROUNDINGS, check_rounding, get_format
 
 
@@ -50,7 +50,7 @@ def quantize(tensor: Any, dtype: object, rounding: str = "host") -> Tensor:
         pack_bfloat16(source.data_ptr(), out.data_ptr(), size, False)
     elif size:
         scratch = torch.empty(2 * ROW, dtype=torch.int32, device="cpu")
-        width, mode = source.shape[-1] if source.ndim else 1, ROUNDINGS.index(rounding)
+        width, mode = row_width(source.shape), ROUNDINGS.index(rounding)
         pack_blocks(source.data_ptr(), out.data_ptr(), scratch.data_ptr(), size, width, form.precision, mode)
     return out
 
