@@ -19,6 +19,7 @@ from opsweep.model import Outcome, Status
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from opsweep.comparison import Budget
     from opsweep.ops.call import Call, Plan, Slot
 
 
@@ -111,18 +112,25 @@ class Backend(ABC):
         """The format that an output must have. By default that of the first input, as in TT-NN."""
         if plan.output_dtype:
             return plan.output_dtype
-        inputs = (slot.dtype for slot in plan.operands if slot.name != "grad")
-        return "uint32" if plan.op.gives == "index" else next(inputs)
+        return "uint32" if plan.op.gives == "index" else plan.inputs[0].dtype
 
     def rounding(self, plan: Plan) -> str:
         """How a perfect kernel rounds its result here, as `opsweep.quantize` names it. It sets the floor."""
         return "host"
+
+    def budget(self, plan: Plan) -> Budget:
+        """How far above the floor a sound kernel's error can be here."""
+        return plan.budget
 
     def classify(self, message: str) -> Status:
         """The status for an exception with this text."""
         if "Out of Memory: Not enough space to allocate" in message:
             return "FAIL_L1_OUT_OF_MEM"
         return "FAIL_ASSERT_EXCEPTION"
+
+    def usable(self, status: Status) -> bool:
+        """After a vector raised: whether this worker can go on. If not, a fresh one takes its place."""
+        return True
 
     def finish(self, outcome: Outcome, device: Any) -> Outcome:
         """The last word on a vector, such as device timings in `extra`."""

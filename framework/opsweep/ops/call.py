@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from opsweep.comparison import Budget
+from opsweep.formats import FORMATS
 from opsweep.inputs import Range
-from opsweep.ops.op import Op, Shape
+from opsweep.ops.op import STEPWISE, Op, Shape
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -70,10 +72,42 @@ class Plan:
         """Every keyword argument of the op, defaults included."""
         return {**self.op.keywords, **self.kwargs}
 
+    @property
+    def op_kwargs(self) -> dict[str, Any]:
+        """`kwargs` without those that only the module's own functions take."""
+        return {name: value for name, value in self.kwargs.items() if name in self.op.keywords}
+
+    @property
+    def inputs(self) -> list[Slot]:
+        """The operands that the result's dtype follows: all but `grad` and masks."""
+        return [slot for slot in self.operands if slot.variable not in ("grad", *self.op.mask)]
+
+    @property
+    def sums_gradients(self) -> bool:
+        """An elementwise backward op sums the gradient of an operand that was broadcast."""
+        broadcasts = len({slot.shape for slot in self.operands}) > 1
+        return broadcasts and self.op.forward is not None and self.op.elementwise
+
+    @property
+    def budget(self) -> Budget:
+        return STEPWISE if self.sums_gradients else self.op.budget
+
+    @property
+    def on_integers(self) -> bool:
+        return not any(FORMATS[slot.dtype].is_float for slot in self.operands)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Call(Plan):
     operands: tuple[Operand, ...]
+
+    def exact_inputs(self, from_source: bool | None = None) -> list[Tensor]:
+        """What the reference sees: float64, or int64 where the op works on integers alone."""
+        source = self.from_source if from_source is None else from_source
+        tensors = [each.drawn if source else each.stored for each in self.operands]
+        if self.op.family == "custom":
+            return [each.double() if each.is_floating_point() else each.long() for each in tensors]
+        return [each.long() if self.on_integers else each.double() for each in tensors]
 
 
 def as_outputs(result: Any) -> list[Any]:

@@ -9,13 +9,20 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal
 
+from opsweep.comparison import Budget
 from opsweep.values.source import literal
 
 Shape = tuple[int, ...]
 INPUTS = "abcdefgh"
+CHAINED = Budget(inner=3)
+"""For a kernel that takes several steps in float32."""
+SERIES = Budget(inner=8)
+"""For a special function that sums a long series in float32."""
+STEPWISE = Budget(overall=0.3, inner=1.5, stepwise=True)
+"""For an op that is usually built from others, with each step stored."""
 
 
 def operand_name(variable: str) -> str:
@@ -32,21 +39,22 @@ class Op:
     """The default inputs: one range for all, or a dict with one for each variable."""
     keywords: Mapping[str, Any] = field(default_factory=dict)
     """The op's keyword arguments, with their defaults."""
-    ulps: float = 2
-    """The error budget of the worst element, in steps of the output format. 0 is for an exact op."""
-    slack: str | tuple[str, ...] = ""
-    """Further error that a sound kernel can have, where terms cancel or a step is ill-conditioned.
+    budget: Budget = field(default_factory=Budget)
+    noise: str | tuple[str, ...] = ""
+    """The error that rounding inside a sound kernel causes, where terms cancel or a step is ill-conditioned.
 
-    An expression (or one an output) over the inputs, the keywords, the reference `y`, and the relative
-    precision of a stored step (`eps`) and of an accumulator (`acc`).
+    An expression (or one an output) over the tensors, the keywords, the reference `y`, and the relative
+    precision of a stored step (`eps`) and of the arithmetic inside a kernel (`acc`).
     """
     takes: Literal["float", "integer", "any"] = "float"
     gives: Literal["value", "total", "truth", "index"] = "value"
     """Libraries differ on the dtype of a `truth`, an `index`, and a `total` of integers."""
-    shapes: Callable[[Shape], tuple[Shape, ...]] | None = None
-    """The shape of each input, given the first one's. None where all are alike."""
+    shapes: Callable[[Shape, Shape | None], tuple[Shape, ...]] | None = None
+    """The shape of each input, given the first one's and the second's if stated. None where all are alike."""
     scalar: bool = False
     """Whether a `scalar` axis can stand in for `b`."""
+    mask: tuple[str, ...] = ()
+    """The variables that only select, and so have neither a gradient nor a say in the result's dtype."""
     family: str = ""
     forward: Op | None = None
     """For a backward op, the op that it differentiates. `source` is then the forward expression."""
@@ -57,7 +65,7 @@ class Op:
     def variables(self) -> tuple[str, ...]:
         """The tensor arguments, in the order in which they are drawn and passed."""
         used = set(re.findall(r"(?<![\w.'\"])[a-h]\b", self.source))
-        return ("grad",) * (self.forward is not None) + tuple(sorted(used))
+        return ("grad",) * (self.forward is not None or "(grad," in self.source) + tuple(sorted(used))
 
     @cached_property
     def operands(self) -> tuple[str, ...]:
@@ -75,39 +83,60 @@ class Op:
     @cached_property
     def with_scalar(self) -> Op:
         """The form that takes the keyword `scalar` in place of the tensor `b`."""
-        slack = self.slack if isinstance(self.slack, str) else self.slack[0]
+        noise = self.noise if isinstance(self.noise, str) else self.noise[0]
         return replace(
             self,
             source=re.sub(r"\bb\b", "scalar", self.source),
-            slack=re.sub(r"\bb\b", "scalar", slack),
+            noise=re.sub(r"\bb\b", "scalar", noise),
             keywords={"scalar": 1, **self.keywords},
             scalar=False,
             forward=self.forward and self.forward.with_scalar,
             wrt=self.wrt.replace("b", ""),
         )
 
-    def definition(self, decorator: str = "") -> str:
-        """Source that defines the op as the function `op`. `decorator` goes on the forward expression."""
+    def definition(self, decorator: str = "", prefix: str = "") -> str:
+        """Source that defines the op as the function `prefix + op`. `decorator` goes on the forward expression."""
         keywords = [f"{name}={literal(default)}" for name, default in self.keywords.items()]
         inputs = [variable for variable in self.variables if variable != "grad"]
         signature = ", ".join([*inputs, *keywords])
         name = "forward" if self.forward else "op"
-        text = f"{decorator}\ndef {name}({signature}):\n    return {self.source}\n".lstrip()
+        text = f"{decorator}\ndef {prefix}{name}({signature}):\n    return {self.source}\n".lstrip()
         if self.forward:
             passed = ", ".join([*inputs, *self.keywords])
-            text += f"\n\ndef op(grad, {signature}):\n"
+            text += f"\n\ndef {prefix}op(grad, {signature}):\n"
             text += "".join(f"    {each} = {each}.detach().requires_grad_()\n" for each in self.wrt)
-            text += f"    return torch.autograd.grad(forward({passed}), [{', '.join(self.wrt)}], grad)\n"
+            text += (
+                f"    return torch.autograd.grad({prefix}forward({passed}), [{', '.join(self.wrt)}], grad)\n"
+            )
         return text
 
     def build(self, decorator: str = "") -> Callable[..., Any]:
         """A new function from `definition`."""
+        return self._compile(self.definition(decorator), "op")
+
+    def _compile(self, source: str, name: str) -> Callable[..., Any]:
         import torch
 
         namespace: dict[str, Any] = {"torch": torch, "F": torch.nn.functional, "__name__": __name__}
-        exec(compile(self.definition(decorator), f"<op {self.name}>", "exec"), namespace)
-        function: Callable[..., Any] = namespace["op"]
+        exec(compile(source, f"<op {self.name}>", "exec"), namespace)
+        function: Callable[..., Any] = namespace[name]
         return function
+
+    @property
+    def noise_definition(self) -> str:
+        """Source that defines the function `noise`, for the reference `y` of output number `index`."""
+        keywords = [f"{name}={literal(default)}" for name, default in self.keywords.items()]
+        signature = ", ".join(["index", "y", "eps", "acc", *self.variables, *keywords])
+        if isinstance(self.noise, str):
+            return f"def noise({signature}):\n    return {self.noise or 0}\n"
+        branches = (
+            f"    if index == {index}:\n        return {each}\n" for index, each in enumerate(self.noise)
+        )
+        return f"def noise({signature}):\n{''.join(branches)}"
+
+    @cached_property
+    def noise_function(self) -> Callable[..., Any]:
+        return self._compile(self.noise_definition, "noise")
 
     @cached_property
     def function(self) -> Callable[..., Any]:
@@ -121,5 +150,28 @@ def family(name: str, *ops: Op) -> list[Op]:
 
 def backward(op: Op, name: str = "", **changes: Any) -> Op:
     """The op's backward form, through autograd. It takes `grad` first, and returns a gradient an input."""
-    fields = {"ulps": 4, "slack": "", "wrt": "".join(op.variables), "takes": "float", "gives": "value"}
+    fields = {
+        "budget": STEPWISE,
+        "noise": "",
+        "wrt": "".join(each for each in op.variables if each not in op.mask),
+        "takes": "float",
+        "gives": "value",
+    }
     return replace(op, name=name or f"{op.name}_bw", family="backward", forward=op, **fields | changes)
+
+
+# Nothing is known of such an op's terms, so they are taken to be as large as a typical result.
+_TYPICAL = "2 * eps * y.abs().nanmedian().nan_to_num(0, 0)"
+
+
+@cache
+def custom(name: str, variables: tuple[str, ...]) -> Op:
+    """An op outside the catalog, which a module's `reference` defines."""
+    return Op(
+        name,
+        f"reference({', '.join(variables)})",
+        budget=STEPWISE,
+        noise=_TYPICAL,
+        takes="any",
+        family="custom",
+    )

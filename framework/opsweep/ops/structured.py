@@ -1,6 +1,7 @@
 """Ops whose outputs depend on many elements or on their places: reductions, norms, products, movement."""
 
-from opsweep.ops.op import Op, Shape, family
+from opsweep.comparison import EXACT, ROUNDED
+from opsweep.ops.op import CHAINED, STEPWISE, Op, Shape, family
 
 ALONG = {"dim": -1}
 REDUCE = {"dim": -1, "keepdim": True}
@@ -9,35 +10,35 @@ SMALL = (-1, 1)
 LOGITS = (-5, 5)
 
 
-def _product(shape: Shape) -> tuple[Shape, ...]:
+def _product(shape: Shape, _second: Shape | None) -> tuple[Shape, ...]:
     return shape, (*shape[:-2], *shape[:-3:-1])
 
 
-def _linear(shape: Shape) -> tuple[Shape, ...]:
-    return shape, shape[-1:] * 2, shape[-1:]
+def _linear(shape: Shape, second: Shape | None) -> tuple[Shape, ...]:
+    return shape, shape[-1:] * 2, (second or shape)[-1:]
 
 
-def _addmm(shape: Shape) -> tuple[Shape, ...]:
+def _addmm(shape: Shape, _second: Shape | None) -> tuple[Shape, ...]:
     return shape, shape, shape[-1:] * 2
 
 
-def _affine(shape: Shape) -> tuple[Shape, ...]:
+def _affine(shape: Shape, _second: Shape | None) -> tuple[Shape, ...]:
     return shape, shape[-1:], shape[-1:]
 
 
-def _gated(name: str, activation: str, slack: str = "") -> Op:
+def _gated(name: str, activation: str, noise: str = "") -> Op:
     source = f"a.chunk(2, dim)[0] * {activation}(a.chunk(2, dim)[1])"
-    return Op(name, source, LOGITS, ALONG, ulps=4, slack=slack)
+    return Op(name, source, LOGITS, ALONG, budget=STEPWISE, noise=noise)
 
 
 def _moves(name: str, source: str, **keywords: object) -> Op:
-    return Op(name, source, keywords=keywords, ulps=0, takes="any")
+    return Op(name, source, keywords=keywords, budget=EXACT, takes="any")
 
 
 def _normalized(name: str, dims: str) -> Op:
     spread = f"a.std({dims}, correction=0, keepdim=True)"
-    slack = f"2 * eps * a.abs().mean({dims}, keepdim=True) / {spread}"
-    return Op(name, f"(a - a.mean({dims}, keepdim=True)) / {spread}", ulps=4, slack=slack)
+    noise = f"2 * eps * a.abs().mean({dims}, keepdim=True) / {spread}"
+    return Op(name, f"(a - a.mean({dims}, keepdim=True)) / {spread}", budget=CHAINED, noise=noise)
 
 
 REDUCTIONS = family(
@@ -46,57 +47,69 @@ REDUCTIONS = family(
         "sum",
         "torch.sum(a, dim, keepdim)",
         keywords=REDUCE,
-        slack="2 * acc * a.abs().sum(dim, keepdim)",
+        noise="2 * acc * a.abs().sum(dim, keepdim)",
         takes="any",
         gives="total",
     ),
-    Op("mean", "torch.mean(a, dim, keepdim)", keywords=REDUCE, slack="2 * acc * a.abs().mean(dim, keepdim)"),
-    Op("max", "torch.amax(a, () if dim is None else dim, keepdim)", keywords=REDUCE, ulps=0, takes="any"),
-    Op("min", "torch.amin(a, () if dim is None else dim, keepdim)", keywords=REDUCE, ulps=0, takes="any"),
-    Op("argmax", "torch.argmax(a, dim, keepdim)", keywords=REDUCE, ulps=0, takes="any", gives="index"),
-    Op("argmin", "torch.argmin(a, dim, keepdim)", keywords=REDUCE, ulps=0, takes="any", gives="index"),
-    Op("prod", "torch.prod(a, dim, keepdim)", (0.9, 1.1), REDUCE, slack="2 * eps * y * a.shape[dim] ** 0.5"),
-    Op("var", "torch.var(a, dim, correction=correction, keepdim=keepdim)", keywords=SPREAD, ulps=4),
-    Op("std", "torch.std(a, dim, correction=correction, keepdim=keepdim)", keywords=SPREAD, ulps=4),
-    Op("logsumexp", "torch.logsumexp(a, dim, keepdim)", LOGITS, REDUCE, slack="4 * eps"),
+    Op("mean", "torch.mean(a, dim, keepdim)", keywords=REDUCE, noise="2 * acc * a.abs().mean(dim, keepdim)"),
+    Op(
+        "max",
+        "torch.amax(a, () if dim is None else dim, keepdim)",
+        keywords=REDUCE,
+        budget=EXACT,
+        takes="any",
+    ),
+    Op(
+        "min",
+        "torch.amin(a, () if dim is None else dim, keepdim)",
+        keywords=REDUCE,
+        budget=EXACT,
+        takes="any",
+    ),
+    Op("argmax", "torch.argmax(a, dim, keepdim)", keywords=REDUCE, budget=EXACT, takes="any", gives="index"),
+    Op("argmin", "torch.argmin(a, dim, keepdim)", keywords=REDUCE, budget=EXACT, takes="any", gives="index"),
+    Op("prod", "torch.prod(a, dim, keepdim)", (0.9, 1.1), REDUCE, noise="2 * eps * y * a.shape[dim] ** 0.5"),
+    Op("var", "torch.var(a, dim, correction=correction, keepdim=keepdim)", keywords=SPREAD, budget=CHAINED),
+    Op("std", "torch.std(a, dim, correction=correction, keepdim=keepdim)", keywords=SPREAD, budget=CHAINED),
+    Op("logsumexp", "torch.logsumexp(a, dim, keepdim)", LOGITS, REDUCE, noise="4 * eps"),
     Op(
         "cumsum",
         "torch.cumsum(a, dim)",
         keywords=ALONG,
-        slack="2 * acc * a.abs().cumsum(dim)",
+        noise="2 * acc * a.abs().cumsum(dim)",
         takes="any",
         gives="total",
     ),
-    Op("cumprod", "torch.cumprod(a, dim)", (0.9, 1.1), ALONG, slack="2 * acc * y * a.shape[dim] ** 0.5"),
+    Op("cumprod", "torch.cumprod(a, dim)", (0.9, 1.1), ALONG, noise="2 * acc * y * a.shape[dim] ** 0.5"),
     # Equal values leave the indices open, so these two give the values alone.
     Op(
         "topk",
         "torch.topk(a, k, dim, largest).values",
         keywords={"k": 1, **ALONG, "largest": True},
-        ulps=0,
+        budget=EXACT,
         takes="any",
     ),
     Op(
         "sort",
         "torch.sort(a, dim, descending).values",
         keywords={**ALONG, "descending": False},
-        ulps=0,
+        budget=EXACT,
         takes="any",
     ),
-    Op("l1_loss", "F.l1_loss(a, b, reduction=reduction)", keywords={"reduction": "mean"}, ulps=4),
-    Op("mse_loss", "F.mse_loss(a, b, reduction=reduction)", (-10, 10), {"reduction": "mean"}, ulps=4),
+    Op("l1_loss", "F.l1_loss(a, b, reduction=reduction)", keywords={"reduction": "mean"}, budget=CHAINED),
+    Op("mse_loss", "F.mse_loss(a, b, reduction=reduction)", (-10, 10), {"reduction": "mean"}, budget=CHAINED),
 )
 
 NORMS = family(
     "normalization",
-    Op("softmax", "torch.softmax(a, dim)", LOGITS, ALONG, slack="acc * y * (8 + a.amax(dim, True) - a)"),
-    Op("log_softmax", "torch.log_softmax(a, dim)", LOGITS, ALONG, slack="4 * eps"),
+    Op("softmax", "torch.softmax(a, dim)", LOGITS, ALONG, noise="acc * y * (8 + a.amax(dim, True) - a)"),
+    Op("log_softmax", "torch.log_softmax(a, dim)", LOGITS, ALONG, noise="4 * eps"),
     Op(
         "layer_norm",
         "F.layer_norm(a, a.shape[-1:], b, c, epsilon)",
         {"a": (-100, 100), "b": (-2, 2), "c": SMALL},
         {"epsilon": 1e-5},
-        slack="4 * acc * (c.abs() + b.abs() * a.abs().amax(-1, True) / (a.var(-1, False, True) + epsilon).sqrt())",
+        noise="4 * acc * (c.abs() + b.abs() * a.abs().amax(-1, True) / (a.var(-1, False, True) + epsilon).sqrt())",
         shapes=_affine,
     ),
     Op(
@@ -104,7 +117,7 @@ NORMS = family(
         "F.rms_norm(a, a.shape[-1:], b, epsilon)",
         {"a": (-100, 100), "b": (-2, 2)},
         {"epsilon": 1e-5},
-        ulps=6,
+        budget=CHAINED,
         shapes=_affine,
     ),
     _normalized("normalize_hw", "(-2, -1)"),
@@ -117,12 +130,12 @@ NORMS = family(
 
 PRODUCTS = family(
     "matmul",
-    Op("matmul", "torch.matmul(a, b)", SMALL, slack="4 * acc * (a.abs() @ b.abs())", shapes=_product),
+    Op("matmul", "torch.matmul(a, b)", SMALL, noise="4 * acc * (a.abs() @ b.abs())", shapes=_product),
     Op(
         "linear",
         "F.linear(a, b.mT, c)",
         SMALL,
-        slack="4 * acc * (a.abs() @ b.abs()) + eps * (y - c).abs()",
+        noise="4 * acc * (a.abs() @ b.abs()) + eps * (y - c).abs()",
         shapes=_linear,
     ),
     Op(
@@ -130,15 +143,15 @@ PRODUCTS = family(
         "beta * a + alpha * (b @ c)",
         SMALL,
         {"alpha": 1.0, "beta": 1.0},
-        slack="4 * acc * abs(alpha) * (b.abs() @ c.abs()) + eps * ((beta * a).abs() + (y - beta * a).abs())",
+        noise="4 * acc * abs(alpha) * (b.abs() @ c.abs()) + eps * ((beta * a).abs() + (y - beta * a).abs())",
         shapes=_addmm,
     ),
     Op(
         "outer",
         "torch.outer(a.flatten(), b.flatten())",
         (-10, 10),
-        ulps=1,
-        shapes=lambda shape: (shape, (32,)),
+        budget=ROUNDED,
+        shapes=lambda shape, _second: (shape, (32,)),
     ),
 )
 

@@ -1,0 +1,68 @@
+"""PyTorch's ops through `torch.compile`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from opsweep.backends.base import BackendOptions, Script
+from opsweep.backends.torch import TorchBackend
+from opsweep.errors import Unsupported
+from opsweep.ops.call import Call, Plan
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+COMPILE_SECONDS = 900
+"""After this long, a compilation counts as a hang."""
+# With fullgraph, a graph break or too many recompilations is an error, never a quiet return to eager.
+COMPILE = "torch.compile(fullgraph=True, dynamic=False)"
+
+
+class TorchCompileBackend(TorchBackend):
+    name = "torch-compile"
+    description = "PyTorch's ops through torch.compile, on --device cpu or cuda"
+
+    def __init__(self, options: BackendOptions | None = None) -> None:
+        super().__init__(options)
+        self._ready: tuple[object, Callable[..., Any]] | None = None
+
+    def environment(self) -> dict[str, str]:
+        # Workers already fill the cores; a pool of compilers in each would oversubscribe them.
+        return {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
+
+    def _call(self, call: Call, tensors: list[Tensor]) -> Any:
+        key = (call.op, call.kernel, repr(call.kwargs), [(t.shape, t.stride(), t.dtype) for t in tensors])
+        if self._ready is None or self._ready[0] != key:
+            with self.untimed(COMPILE_SECONDS):
+                self._ready = key, _compiled(call, tensors)
+        return self._timed_call(self._ready[1], call, tensors)
+
+    def script(self, plan: Plan) -> Script:
+        if plan.kernel:
+            return self._script(plan, f"{COMPILE}(kernel)")
+        source = plan.op.definition(f"@{COMPILE}", "compiled_")
+        return self._script(plan, "compiled_op", source)
+
+
+def _compiled(call: Call, tensors: list[Tensor]) -> Callable[..., Any]:
+    """The compiled op. Compilation happens in a first call, so one is made here, on copies."""
+    import torch
+    import torch._dynamo
+
+    # A clean slate makes a vector's code the same whatever ran before it, as it is in its repro.
+    torch.compiler.reset()
+    torch._dynamo.config.suppress_errors = False
+    if call.kernel:
+        function = torch.compile(call.kernel, fullgraph=True, dynamic=False)
+    else:
+        function = call.op.build(f"@{COMPILE}")
+    copies = [
+        torch.empty_strided(t.shape, t.stride(), dtype=t.dtype, device=t.device).copy_(t) for t in tensors
+    ]
+    frames = torch._dynamo.utils.counters["frames"]
+    before = frames["total"]
+    function(*copies, **call.kwargs)
+    if frames["total"] == before:
+        raise Unsupported("torch.compile is switched off here, so the op would only run eagerly")
+    return function

@@ -1,0 +1,119 @@
+"""Drawing operands from torch's global generator.
+
+A repro carries the text of the functions that it needs, so those above `draw` use nothing but torch.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from opsweep.errors import Unsupported
+from opsweep.formats import Format, convert
+from opsweep.inputs.notation import FLOAT32_MAX
+from opsweep.inputs.ranges import Range
+
+
+def uniform(shape: Sequence[int], low: float, high: float) -> torch.Tensor:
+    return torch.empty(shape, dtype=torch.float32).uniform_(low, high)
+
+
+def wide_uniform(shape: Sequence[int], low: float, high: float) -> torch.Tensor:
+    """For a range whose width overflows float32."""
+    return torch.empty(shape, dtype=torch.float32).uniform_(low / 2, high / 2) * 2
+
+
+def integers(shape: Sequence[int], low: int, high: int) -> torch.Tensor:
+    return torch.randint(low, high, shape)
+
+
+def normal(shape: Sequence[int], mean: float, std: float) -> torch.Tensor:
+    return torch.empty(shape, dtype=torch.float32).normal_(mean, std)
+
+
+def log_uniform(shape: Sequence[int], low: float, high: float, signed: bool) -> torch.Tensor:
+    start, end = torch.tensor([low, high], dtype=torch.float64).log().tolist()
+    values = torch.empty(shape, dtype=torch.float64).uniform_(start, end).exp().float()
+    return values * (torch.randint(2, shape) * 2 - 1) if signed else values
+
+
+def excluding(shape: Sequence[int], low: float, high: float, band: tuple[float, float]) -> torch.Tensor:
+    start, end = (min(max(edge, low), high) for edge in band)
+    values = torch.empty(shape, dtype=torch.float64).uniform_(low, high - (end - start))
+    return torch.where(values < start, values, values + (end - start)).float()
+
+
+def whole(values: torch.Tensor, low: int, high: int) -> torch.Tensor:
+    """Rounded away from zero, which keeps a band around zero empty."""
+    return (values.abs().ceil() * values.sign()).double().clamp(low, high).long()
+
+
+def nonzero(shape: Sequence[int], sample: Callable, store: Callable) -> torch.Tensor:
+    """Draws again each element that would be stored as zero."""
+    values = sample(shape)
+    for _ in range(300):
+        zero = store(values).double() == 0
+        if not zero.any():
+            return values
+        values[zero] = sample([int(zero.sum())])
+    raise ArithmeticError("some elements are stored as zero however often they are drawn")
+
+
+def special(values: torch.Tensor, specials: Sequence[float], share: float) -> torch.Tensor:
+    """Puts the special values, in turn, in random places."""
+    count = min(values.numel(), max(len(specials), round(values.numel() * share)))
+    turns = (torch.arange(count) + torch.randint(len(specials), ())) % len(specials)
+    places = torch.randperm(values.numel())[:count]
+    values.view(-1)[places] = torch.tensor(specials, dtype=values.dtype)[turns]
+    return values
+
+
+def limits(form: Format) -> tuple[int, int]:
+    """The least and greatest integer to draw. float64 holds both exactly, and so does int64."""
+    return int(max(form.min, -(2**62))), int(min(form.max, 2**62))
+
+
+def sampler(inputs: Range, form: Format) -> tuple[Callable[..., torch.Tensor], tuple[Any, ...]]:
+    """The function that draws the ordinary values, and its arguments after the shape."""
+    if inputs.kind != "uniform":
+        return {"normal": normal, "log_uniform": log_uniform, "excluding": excluding}[
+            inputs.kind
+        ], inputs.args
+    low, high = inputs.args
+    if form.is_float:
+        return (wide_uniform if high - low > FLOAT32_MAX else uniform), (low, high)
+    least, greatest = limits(form)
+    start, end = max(-int(-low // 1), least), min(max(-int(-high // 1), int(low // 1) + 1), greatest + 1)
+    if start >= end:
+        raise Unsupported(f"{form} has no value in the range ({low}, {high})")
+    return integers, (start, end)
+
+
+def specials(inputs: Range, form: Format) -> list[float]:
+    """The special values for an operand of this format."""
+    if not form.is_float:
+        wanted = inputs.values or (0, 1, -1, form.min, min(form.max, 2**63 - 1))
+        held = [int(each) for each in wanted if form.min <= each <= form.max and each == int(each)]
+        return list(dict.fromkeys(held))
+    if inputs.values:
+        return list(inputs.values)
+    largest, tiny = min(form.max, FLOAT32_MAX), max(form.tiny, 2.0**-126)
+    sizes = (0.0, 1.0, float("inf"), largest, tiny, tiny / 2)
+    return [*(sign * size for size in sizes for sign in (1, -1)), float("nan")]
+
+
+def draw(shape: Sequence[int], inputs: Range, form: Format) -> torch.Tensor:
+    """One operand: float32 for a float format, else int64."""
+    function, args = sampler(inputs, form)
+
+    def sample(size: Sequence[int]) -> torch.Tensor:
+        values = function(size, *args)
+        return values if form.is_float or function is integers else whole(values, *limits(form))
+
+    try:
+        values = nonzero(shape, sample, lambda x: convert(x, form)) if inputs.nonzero else sample(shape)
+    except ArithmeticError as error:
+        raise Unsupported(f"{inputs.value} can't be drawn in {form}: {error}") from None
+    if inputs.share and (chosen := specials(inputs, form)):
+        return special(values, chosen, inputs.share)
+    return values

@@ -1,0 +1,123 @@
+"""The verdict on a call's outputs."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from opsweep.backends import Backend
+from opsweep.comparison import compare
+from opsweep.formats import FORMATS, Format
+from opsweep.model import Comparison, Outcome
+from opsweep.ops.call import Call, Plan
+
+
+class Precision(NamedTuple):
+    eps: float
+    """Of a stored step: that of the coarsest format in the call."""
+    acc: float
+    """Of the arithmetic inside a kernel."""
+
+
+def precision(plan: Plan, output: Format) -> Precision:
+    forms = [output, *(FORMATS[slot.dtype] for slot in plan.operands if slot.variable not in plan.op.mask)]
+    eps = max((form.eps for form in forms if form.is_float), default=0.0)
+    return Precision(eps, min(eps, FORMATS["float32"].eps))
+
+
+def output_format(plan: Plan, backend: Backend, index: int, expected: Tensor) -> Format:
+    """The format that an output must have. A module's reference can give integers or truth values too."""
+    form = FORMATS[backend.output_dtype(plan, index)]
+    unstated = plan.op.family == "custom" and not plan.output_dtype
+    if unstated and expected.dtype is torch.bool:
+        return FORMATS["bool"]
+    if unstated and expected.is_floating_point() != form.is_float:
+        return FORMATS["int64" if form.is_float else "float32"]
+    return form
+
+
+def as_integers(expected: Tensor, actual: Tensor, dtype: torch.dtype) -> Tensor:
+    """The reference for an integer result: integers wrap, and a float that doesn't fit may give anything."""
+    if not expected.is_floating_point() or dtype is torch.bool:
+        return expected.to(dtype)
+    fits = (expected > torch.iinfo(dtype).min - 1.0) & (expected < torch.iinfo(dtype).max + 1.0)
+    return torch.where(fits, expected.trunc(), actual.double()) if actual.shape == fits.shape else expected
+
+
+def judge(
+    call: Call, expected: Sequence[Tensor], actual: Sequence[Any], backend: Backend
+) -> tuple[Comparison, ...]:
+    """One comparison an output."""
+    if strays := [each for each in actual if not isinstance(each, Tensor | np.ndarray)]:
+        return (Comparison(False, f"returned {type(strays[0]).__name__}, not a tensor"),)
+    if len(actual) != len(expected):
+        return (Comparison(False, f"the number of outputs is {len(actual)}, expected {len(expected)}"),)
+    pairs = enumerate(zip(expected, actual, strict=True))
+    return tuple(_judge(call, index, want, torch.as_tensor(got), backend) for index, (want, got) in pairs)
+
+
+def _judge(call: Call, index: int, expected: Tensor, actual: Tensor, backend: Backend) -> Comparison:
+    form, budget = output_format(call, backend, index, expected), backend.budget(call)
+    expected = expected.double() if form.is_float else as_integers(expected, actual, form.torch_dtype)
+    inputs = {each.name: each.drawn if call.from_source else each.stored for each in call.operands}
+    options: dict[str, Any] = {
+        "rounding": backend.rounding(call),
+        "budget": budget,
+        "inputs": inputs if call.op.elementwise or call.op.family == "custom" else None,
+        "exact_dtype": True,
+        **call.thresholds,
+    }
+    # Noise only ever loosens the verdict and costs more than it, so it is worked out when needed.
+    result = compare(expected, actual, form, **options)
+    if result.passed or not form.is_float or result.atol is None:
+        return result
+    scale = noise_scale(call, index, expected, form, backend)
+    return result if scale is None else compare(expected, actual, form, scale=scale, **options)
+
+
+def summed_noise(
+    op: Callable,
+    noise: Callable,
+    index: int,
+    y: Tensor,
+    eps: float,
+    acc: float,
+    *inputs: Tensor,
+    **keywords: Any,
+) -> Tensor:
+    """The noise of a gradient that is summed over broadcast dimensions. Its terms' errors are independent."""
+    inputs = torch.broadcast_tensors(*inputs)
+    terms = op(*inputs, **keywords)[index].abs()
+    each = (2 * eps * terms + abs(noise(index, terms, eps, acc, *inputs, **keywords))).nan_to_num(0, 0)
+    return each.square().sum_to_size(y.shape).sqrt() + 2 * acc * terms.sum_to_size(y.shape)
+
+
+def noise_scale(call: Call, index: int, expected: Tensor, form: Format, backend: Backend) -> Tensor | None:
+    """The op's noise, as the `scale` that `compare` takes."""
+    budget, (eps, acc) = backend.budget(call), precision(call, form)
+    # A step may be stored in the format of an operand that is coarser than the output.
+    coarse = budget.stepwise and eps > form.eps
+    if not (call.op.noise or call.sums_gradients or coarse):
+        return None
+    function = call.op.noise_function
+    if call.sums_gradients:
+        function = partial(summed_noise, call.op.function, function)
+    value = function(index, expected, eps, acc, *call.exact_inputs(), **call.op_kwargs)
+    noise = torch.as_tensor(value, dtype=torch.float64).abs().nan_to_num(0, 0)
+    if coarse:
+        noise = torch.maximum(noise, budget.inner * eps * expected.abs())
+    return noise / (form.eps if budget.stepwise else min(form.eps, FORMATS["float32"].eps))
+
+
+def verdict(outputs: Sequence[Comparison], e2e_ms: float | None = None) -> Outcome:
+    failed = not all(outputs)
+    notes = [
+        (index, each.message) for index, each in enumerate(outputs) if each.message and each.passed != failed
+    ]
+    message = "; ".join(f"output {index}: {text}" if len(outputs) > 1 else text for index, text in notes)
+    if failed:
+        return Outcome("FAIL_ASSERT_EXCEPTION", "mismatch", message, outputs=tuple(outputs), e2e_ms=e2e_ms)
+    return Outcome("PASS", None, message, outputs=tuple(outputs), e2e_ms=e2e_ms)

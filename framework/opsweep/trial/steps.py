@@ -1,0 +1,94 @@
+"""The steps of one trial. Each can be called alone, and none changes the tensors of a `Call`."""
+
+import time
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from opsweep.backends import Backend
+from opsweep.errors import InputError, Unsupported
+from opsweep.formats import FORMATS, convert
+from opsweep.formats.rounding import as_tensor
+from opsweep.inputs import draw as drawing
+from opsweep.model import Outcome
+from opsweep.ops.call import Call, Operand, Plan, as_outputs
+from opsweep.trial import planning
+from opsweep.trial.functions import signature
+from opsweep.trial.judging import judge, verdict
+
+__all__ = ["bind", "draw", "execute", "judge", "reference", "run_trial", "verdict"]
+
+
+def run_trial(
+    params: Mapping[str, Any], data_seed: int, backend: Backend, device: Any, module: ModuleType | None = None
+) -> Outcome:
+    """Run one vector. `Unsupported` and the op's own exceptions are left to the caller."""
+    try:
+        plan = planning.plan(params, data_seed, module)
+        check(plan, backend)
+        call = draw(plan)
+        expected = reference(call)
+    except planning.Invalid as error:
+        return Outcome("NOT_RUN", "invalid", str(error))
+    actual = execute(call, backend, device)
+    return verdict(judge(call, expected, actual, backend), 1000 * (backend.op_seconds or 0))
+
+
+def check(plan: Plan, backend: Backend) -> None:
+    if foreign := [axis for axis in plan.options if axis not in backend.axes]:
+        raise Unsupported(f"the {backend.name} backend has no {foreign[0]}")
+    backend.check(plan)
+
+
+def draw(plan: Plan) -> Call:
+    """Draw the operands in order, `grad` first."""
+    # What torch.manual_seed does for the CPU, without its far slower visit to every other device type.
+    torch.default_generator.manual_seed(plan.data_seed)
+    return bind(plan, [drawing.draw(slot.shape, slot.range, FORMATS[slot.dtype]) for slot in plan.operands])
+
+
+def bind(plan: Plan, tensors: Sequence[Tensor]) -> Call:
+    """The call on these tensors, which stand for the drawn ones. Their shapes replace the plan's."""
+    operands = tuple(
+        Operand(
+            **vars(slot) | {"shape": tuple(drawn.shape), "drawn": drawn, "stored": convert(drawn, slot.dtype)}
+        )
+        for slot, drawn in zip(plan.operands, tensors, strict=True)
+    )
+    return Call(**vars(plan) | {"operands": operands})
+
+
+def reference(call: Call, from_source: bool | None = None) -> list[Tensor]:
+    """The exact outputs: float64, or integers and truth values. `from_source` overrides the vector's choice."""
+    tensors = call.exact_inputs(from_source)
+    if call.reference:
+        takes = signature(call.reference)
+        defaults = {name: value for name, value in call.op.keywords.items() if name in takes.named}
+        keywords = {name: value for name, value in call.kwargs.items() if takes.takes(name)}
+        outputs = as_outputs(call.reference(*(each.clone() for each in tensors), **defaults | keywords))
+        if not outputs or not all(
+            isinstance(each, Tensor | np.ndarray | np.generic | float | int) for each in outputs
+        ):
+            raise InputError(f"`reference` must return a tensor or several, not {outputs!r:.80}")
+    else:
+        try:
+            outputs = as_outputs(call.op.function(*tensors, **call.op_kwargs))
+        except (RuntimeError, IndexError, TypeError, ValueError) as error:
+            if "allocate" in str(error):
+                raise
+            raise planning.refusal(call.op, error) from None
+    return list(map(as_tensor, outputs))
+
+
+def execute(call: Call, backend: Backend, device: Any) -> list[Tensor]:
+    """The backend's outputs. Afterwards `backend.op_seconds` is the op's own time."""
+    backend.op_seconds = None
+    start = time.perf_counter()
+    outputs = backend.execute(call, device)
+    if backend.op_seconds is None:
+        backend.op_seconds = time.perf_counter() - start
+    return outputs
