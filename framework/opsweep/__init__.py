@@ -19,6 +19,7 @@ _EXPORTS = {
     "log_uniform": "inputs",
     "nonzero": "inputs",
     "normal": "inputs",
+    "scalar": "inputs",
     "shapes": "inputs",
     "special": "inputs",
     "generate": "api",

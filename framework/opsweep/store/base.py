@@ -4,11 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from opsweep.errors import InputError
 from opsweep.model import Kind, Result, Run, Status, Suite, Threshold, Vector
 
 _S = TypeVar("_S", bound="Store")
+
+
+class NoStore(InputError):
+    """Nothing has been stored at that place yet."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(f"there is no store at {url} yet; `opsweep run` makes one")
 
 
 class Filter(Struct, frozen=True):
@@ -26,12 +34,16 @@ class Filter(Struct, frozen=True):
     kinds: tuple[Kind, ...] = ()
     thresholds: tuple[Threshold, ...] = ()
     latest: bool = False
-    """Only results that no later one from another run supersedes, for that vector, backend and arch."""
+    """Only results that aren't superseded by a later one from another run.
+
+    That one must have the same vector, tag, backend and arch. Any arch supersedes an unknown (empty) one.
+    """
 
 
 class Count(NamedTuple):
     module: str
     suite: str
+    tag: str
     backend: str
     status: Status
     kind: Kind | None
@@ -47,10 +59,14 @@ class Store(ABC):
 
     @abstractmethod
     def put_suite(self, suite: Suite, vectors: Iterable[Vector]) -> None:
-        """Store a version, and archive the current one of that module, name and tag unless this is archived.
+        """Store a version. Unless it is archived, it replaces the current one of its module, name and tag.
 
         Readers see all of it or none. If that digest is on record, `vectors` is not read.
         """
+
+    def archive(self, suite: Suite) -> None:
+        """Archive a version that is on record."""
+        self.put_suite(structs.replace(suite, archived=True), ())
 
     @abstractmethod
     def suites(self) -> list[Suite]:

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from opsweep.errors import InputError
+from opsweep.values.source import literal
 
 _CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)
 # A larger tensor would swell every vector that holds it, so it is looked up in its module.
@@ -46,9 +47,8 @@ def decode(payload: Any) -> Any:
 
 
 def source(payload: Any) -> str:
-    from opsweep.values.source import literal
-
     value = decode(payload)
     if isinstance(value, torch.Tensor):
-        return f"torch.tensor({literal(value.flatten().tolist())}, dtype={value.dtype}).reshape({[*value.shape]})"
+        data = literal(value.flatten().tolist())
+        return f"torch.tensor({data}, dtype={value.dtype}).reshape({[*value.shape]})"
     return f"torch.device({str(value)!r})" if isinstance(value, torch.device) else repr(value)

@@ -1,0 +1,70 @@
+"""The `opsweep` command.
+
+Each module in `commands/` is one command, named `command`. They import what is slow inside the function.
+"""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
+from typing import Any
+
+import click
+
+import opsweep
+from opsweep.errors import OpsweepError, unknown
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [each.name.rstrip("_") for each in iter_modules([str(Path(__file__).with_name("commands"))])]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in (names := self.list_commands(ctx)):
+            if ctx.resilient_parsing:
+                return None
+            raise click.UsageError(str(unknown("command", cmd_name, names)), ctx)
+        # A module can't be named after a keyword.
+        module = import_module(f"opsweep.cli.commands.{cmd_name}{'_' * (cmd_name == 'import')}")
+        command: click.Command = module.command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """The one place where errors become messages and exit statuses."""
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            return super().invoke(ctx)
+        except OpsweepError as error:
+            for line in str(error).splitlines():
+                click.echo(f"error: {line}", err=True)
+            ctx.exit(error.exit_status)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            ctx.exit(130)
+        except BrokenPipeError:  # the reader, such as `head`, has all it wants
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(0)
+        except OSError as error:
+            click.echo(f"error: {error.filename or 'the system says'}: {error.strerror or error}", err=True)
+            ctx.exit(2 if error.filename else 3)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="""\b
+Examples:
+  opsweep run --module-name quickstart
+  opsweep query failures
+  opsweep triage
+  opsweep repro -o test_bug.py
+
+Exit status: 0 fine, 1 unexpected failures, 2 bad usage or input, 3 infrastructure.""",
+)
+@click.option("--store", metavar="URL", help="As in each command.")
+@click.option("--sweeps", metavar="DIR", help="As in each command.")
+@click.version_option(opsweep.__version__)
+def main(**_: str | None) -> None:
+    """Sweep tensor ops over dtypes, layouts, shapes and ranges, and turn failures into causes and tests."""

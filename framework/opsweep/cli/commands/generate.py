@@ -1,0 +1,88 @@
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import click
+
+from opsweep.cli import options
+from opsweep.model import Selection
+
+
+@click.command(
+    "generate",
+    epilog="""\b
+Examples:
+  opsweep generate --dry-run
+  opsweep generate --module-name eltwise.unary --pairwise
+  opsweep generate --module-name 'matmul*' --sample 1000 --tag nightly""",
+)
+@options.places
+@options.select_suites
+@options.thinning
+@click.option(
+    "--seed", type=options.SEED, default=0, metavar="N", help="Varies which vectors thinning keeps."
+)
+@click.option("--dry-run", is_flag=True, help="Count the vectors, and store nothing.")
+@options.output_format
+def command(
+    store: str | None,
+    sweeps: str | None,
+    selection: Selection,
+    sample: int | None,
+    pairwise: bool,
+    strength: int | None,
+    seed: int,
+    dry_run: bool,
+    output_format: str,
+) -> None:
+    """Expand suites into the store.
+
+    `run` does this by itself. Thinning that is given here stays until the suite is generated again.
+    """
+    from opsweep.isolation import Template
+
+    with ExitStack() as stack:
+        template = stack.enter_context(Template())
+
+        from opsweep.cli.output import Record, emit, print_table, say
+        from opsweep.errors import InputError
+        from opsweep.generation import Thinning, generate
+        from opsweep.modules import find_folder
+        from opsweep.store import NoStore, open_store
+
+        thinning, folder, opened = (
+            Thinning(sample, strength or (2 if pairwise else None), seed),
+            find_folder(sweeps),
+            None,
+        )
+        with suppress(NoStore):
+            opened = stack.enter_context(open_store(store, create=not dry_run))
+        done = generate(opened, folder, selection, template, thinning, dry_run=dry_run)
+
+    def table(records: Iterable[Record]) -> None:
+        if done.suites:
+            print_table(
+                records, ["module", "suite", *["product"] * bool(thinning), "vectors", "invalid", "change"]
+            )
+
+    records: list[dict[str, Any]] = [
+        {
+            "module": each.suite.module,
+            "suite": each.suite.name,
+            "tag": each.suite.tag,
+            "product": each.product_size,
+            "vectors": each.suite.size,
+            "invalid": each.suite.invalid,
+            "change": each.change,
+        }
+        for each in done.suites
+    ]
+    emit(records, output_format, table)
+    for each in done.suites:
+        if each.warning:
+            say(f"warning: module {each.suite.module}, suite {each.suite.name!r}: {each.warning}")
+    if done.suites:
+        total = sum(each.suite.size for each in done.suites)
+        say(f"{total:,} vectors in {len(done.suites):,} suite(s)" + "; nothing was stored" * dry_run)
+    if done.errors:
+        raise InputError("\n".join(done.errors))

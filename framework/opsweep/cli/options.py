@@ -1,0 +1,136 @@
+"""Options that several commands share."""
+
+import re
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from opsweep.errors import InputError, unknown
+from opsweep.model import FAILURES, KINDS, METRICS, STATUSES, Selection, Threshold
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+_BOUND = re.compile(r"\s*(\w+)\s*(<=|>=|<|>)\s*(\S+)\s*")
+SEED = click.IntRange(0, 2**63 - 1)
+
+
+def _or_before_the_command(ctx: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    return value or ctx.find_root().params.get(option.name or "")
+
+
+def _split(_ctx: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    parts = tuple(part.strip() for value in values for part in value.split(",") if part.strip())
+    if values and not parts:  # an unset shell variable must not select everything
+        raise click.BadParameter("it is empty")
+    return parts
+
+
+def _list(flag: str, name: str, metavar: str, help: str) -> Decorator:
+    return click.option(flag, name, multiple=True, callback=_split, metavar=metavar, help=help)
+
+
+def combined(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+places = combined(
+    click.option(
+        "--store",
+        metavar="URL",
+        callback=_or_before_the_command,
+        help="A store's URL, or a SQLite file.  [default: OPSWEEP_STORE, else results/opsweep.db]",
+    ),
+    click.option(
+        "--sweeps",
+        metavar="DIR",
+        callback=_or_before_the_command,
+        help="The sweep modules.  [default: OPSWEEP_SWEEPS, else ./sweeps, else the bundled suites]",
+    ),
+)
+"""Gives the command `store` and `sweeps`, for `open_store` and `find_folder`."""
+
+output_format = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json", "csv"], case_sensitive=False),
+    default="table",
+    help="How to print the data.  [default: table]",
+)
+
+thinning = combined(
+    click.option("--sample", type=click.IntRange(1), metavar="N", help="Keep N valid vectors of each suite."),
+    click.option("--pairwise", "pairwise", is_flag=True, help="Keep enough to cover every pair of values."),
+    click.option("--strength", type=click.IntRange(1), metavar="T", help="Cover every T values together."),
+)
+
+_SUITES = [
+    _list("--module-name", "modules", "NAME", "Modules, by name, dotted prefix or glob. Commas separate."),
+    _list("--skip-modules", "skip_modules", "NAME", "Modules to leave out."),
+    _list("--suite-name", "suites", "NAME", "Suites, by name."),
+    click.option("--tag", help="Keeps people's suites and results apart.  [default: write as you, read all]"),
+]
+_VECTORS = [
+    _list("--vector-id", "vector_ids", "ID", "Vectors, by any unique prefix of their id."),
+    click.option("--where", multiple=True, metavar="PARAM=VALUE", help="Vectors with that value."),
+]
+_RESULTS = [
+    click.option("--run-id", metavar="ID", help="One run, by any unique prefix, or `last`."),
+    click.option("--data-seed", type=SEED, metavar="N", help="Results with that seed, from any run."),
+    click.option("--backend", metavar="NAME", help="Results from that backend."),
+    _list("--status", "statuses", "STATUS", "Results with that status. FAIL is every FAIL_* status."),
+    _list("--kind", "kinds", "KIND", "Results of that kind, such as mismatch or crash."),
+    click.option("--metric", "thresholds", multiple=True, metavar="BOUND", help="Results within 'pcc<0.99'."),
+    click.option("--all", is_flag=True, help="Every result on record, not each vector's latest."),
+]
+
+
+def _selection(options: list[Decorator], fields: tuple[str, ...]) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def with_selection(**arguments: Any) -> Any:
+            given = {name: arguments.pop(name) for name in fields}
+            for name, read in _READERS.items():
+                if name in given:
+                    given[name] = tuple(each for text in given[name] for each in read(text))
+            return function(selection=Selection(**given), **arguments)
+
+        return combined(*options)(with_selection)
+
+    return decorate
+
+
+def _one_of(what: str, name: str, valid: tuple[Any, ...]) -> Any:
+    if name not in valid:
+        raise unknown(what, name, valid)
+    return name
+
+
+def _threshold(text: str) -> Threshold:
+    try:
+        metric, op, value = _BOUND.findall(text)[0]
+        number = float(value)
+    except (IndexError, ValueError):
+        raise InputError(f"--metric takes a bound such as 'pcc<0.99', not {text!r}") from None
+    return Threshold(_one_of("metric", metric.lower(), METRICS), op, number)
+
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    "vector_ids": lambda text: [text.lower()],
+    "statuses": lambda text: (
+        FAILURES if text.upper() == "FAIL" else [_one_of("status", text.upper(), STATUSES)]
+    ),
+    "kinds": lambda text: [_one_of("kind", text.lower(), KINDS)],
+    "thresholds": lambda text: [_threshold(text)],
+}
+_SUITE_FIELDS = ("modules", "skip_modules", "suites", "tag")
+
+# Each gives the command one argument, `selection`.
+select_suites = _selection(_SUITES, _SUITE_FIELDS)
+select_vectors = _selection(_SUITES + _VECTORS, (*_SUITE_FIELDS, "vector_ids", "where"))
+select_results = _selection(_SUITES + _VECTORS + _RESULTS, Selection.__struct_fields__)

@@ -1,0 +1,99 @@
+"""What `run` shows while it goes on, and when it ends."""
+
+import sys
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from opsweep.cli.output import command_line, say
+from opsweep.model import FAILURES, Result, Run
+from opsweep.query import tally
+from opsweep.runner import Progress, RunReport
+from opsweep.runner.plan import Plan
+
+_LOG_SECONDS = 30.0
+_WORDS = {
+    "passed": "passed",
+    "limited": "passed but limited by the format",
+    "failed": "failed",
+    "xfailed": "failed as expected",
+    "xpassed": "passed unexpectedly",
+    "not_run": "not run",
+}
+
+
+class ShownProgress(Progress):
+    """A bar on a terminal; a line now and then in a log."""
+
+    def __init__(self, bar: bool) -> None:
+        self._wants_bar = bar and sys.stderr.isatty()
+        self._bar: Any = None
+        self._total = self._done = self._failed = 0
+        self._started = self._logged = time.monotonic()
+        self.first_not_run: dict[str | None, str] = {}
+        """A reason for each kind of NOT_RUN."""
+
+    def start(self, run: Run, plan: Plan) -> None:
+        for warning in plan.warnings:
+            say(f"warning: {warning}")
+        for error in plan.errors:
+            say(f"error: {error}")
+        say(f"run {run.id}: {plan.size:,} vector{'s' * (plan.size != 1)} on {run.backend}")
+        self._total, self._started = plan.size, time.monotonic()
+        if self._wants_bar:
+            from rich import progress
+            from rich.console import Console
+
+            columns = progress.BarColumn(), progress.MofNCompleteColumn(), "{task.description}"
+            left = progress.TimeRemainingColumn(), "left"
+            self._bar = progress.Progress(
+                *columns, *left, console=Console(stderr=True), transient=True, refresh_per_second=4
+            )
+            self._bar.add_task("", total=plan.size)
+            self._bar.start()
+
+    def advance(self, results: Sequence[Result]) -> None:
+        self._done += len(results)
+        for result in results:
+            if result.kind:
+                self._failed += result.status in FAILURES
+                if result.status == "NOT_RUN":
+                    self.first_not_run.setdefault(result.kind, result.message)
+        if self._bar:
+            self._bar.update(0, completed=self._done, description=f"{self._failed:,} failed")
+        elif (now := time.monotonic()) > self._logged + _LOG_SECONDS and self._done:
+            self._logged = now
+            left = timedelta(seconds=round((now - self._started) * (self._total / self._done - 1)))
+            say(f"{self._done:,}/{self._total:,}, {self._failed:,} failed, {left} left")
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def sum_up(self, report: RunReport) -> None:
+        totals, run = tally(report.counts), ["--run-id", report.run.id]
+        counted = ", ".join(f"{totals[name]:,} {words}" for name, words in _WORDS.items() if totals[name])
+        say(f"{counted or 'no results'} in {time.monotonic() - self._started:.1f} s")
+        down = report.count(lambda each: each.kind == "infrastructure")
+        if down:
+            why = self.first_not_run.get("infrastructure", "a device was down")
+            say(f"error: {down:,} could not be run: {why}")
+        elif totals["not_run"] == totals["total"] and report.exit_status == 2:
+            say(
+                "error: nothing was run"
+                + "".join(f"; {kind}: {why}" for kind, why in self.first_not_run.items())
+            )
+        if report.errors:
+            say(f"error: {len(report.errors)} broken module(s) or suite(s) did not run; see above")
+        if down or report.interrupted:
+            steps = [["run", "--resume", *run]]
+        elif totals["failed"]:
+            steps = [["triage", *run], ["query", "failures", *run], ["repro", *run, "-o", "test_repro.py"]]
+        elif totals["xpassed"]:
+            steps = [["query", "detail", *run, "--status", "XPASS"]]
+        else:
+            steps = [
+                ["triage" if totals["xfailed"] else "query", *["detail"] * (not totals["xfailed"]), *run]
+            ]
+        say("next: " + "\n      ".join(command_line(*step) for step in steps))

@@ -1,0 +1,99 @@
+"""The forms in which people see summaries, results and vectors."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+from opsweep.cli.output import Record, cell, print_fields, print_table, print_text, status_text, styled
+
+_TALLY_HEADINGS = {
+    "passed": "pass",
+    "limited": "limited",
+    "failed": "fail",
+    "xfailed": "xfail",
+    "xpassed": "xpass",
+    "not_run": "not run",
+}
+
+
+def tally_columns(records: list[Record]) -> dict[str, str]:
+    """Counts that are zero all the way down would only take up room."""
+    shown = {name for name in _TALLY_HEADINGS if any(each[name] for each in records)} | {"passed", "failed"}
+    return {name: heading for name, heading in _TALLY_HEADINGS.items() if name in shown}
+
+
+def summary(records: Iterable[Record]) -> None:
+    rows = list(records)
+    if not rows:
+        return
+    varied = [name for name in ("tag", "backend") if len({each[name] for each in rows}) > 1]
+    counts = tally_columns(rows)
+    if len(rows) > 1:
+        total: dict[str, Any] = {name: sum(each[name] for each in rows) for name in counts}
+        rows.append({"module": "total", "suite": "", "tag": "", "backend": "", **total})
+    print_table(rows, {name: name for name in ("module", "suite", *varied)} | counts)
+
+
+def results(records: Iterable[Record]) -> None:
+    for each in records:
+        kind = f" ({each['kind']})" if each["kind"] else ""
+        click.echo(f"{styled(each['vector_id'], bold=True)}  {status_text(each['status'])}{kind}")
+        print_text(
+            f"{each['module']} / {each['suite']} on {each['backend']}, data seed {cell(each['data_seed'])}",
+            "    ",
+        )
+        print_text(cell(each["params"]), "    ")
+        figures = "  ".join(
+            f"{name} {cell(each[name])}" for name in ("pcc", "atol", "rtol", "ulp") if each[name] is not None
+        )
+        print_text(figures, "    ")
+        print_text("\n".join(each["message"].splitlines()[:4])[:600], "    ")
+
+
+def whole(records: Iterable[Record]) -> None:
+    for at, record in enumerate(records):
+        if at:
+            click.echo()
+        print_fields(record)
+
+
+def vectors(records: Iterable[Record]) -> None:
+    for each in records:
+        click.echo(
+            f"{styled(each['vector_id'], bold=True)}  {cell(each['module'])} / {cell(each['suite'])}"
+            + " (archived)" * each["archived"]
+        )
+        print_text(cell(each["params"]), "    ")
+        if not each["valid"]:
+            print_text(f"invalid: {each['invalid_reason']}", "    ")
+
+
+def history(records: Iterable[Record]) -> None:
+    previous = None
+    rows = []
+    for each in records:
+        vector = "" if each["vector_id"] == previous else each["vector_id"][:8]
+        previous = each["vector_id"]
+        status = each["kind"] if each["status"].startswith("FAIL") else each["status"]
+        short = {"time": each["time"][:16], "run_id": each["run_id"], "commit": each["commit"][:7] or None}
+        rows.append({**each, **short, "vector": vector, "status": status})
+    if rows:
+        print_table(rows, ["vector", "time", "run_id", "commit", "backend", "status", "pcc"])
+
+
+def runs(records: Iterable[Record]) -> None:
+    rows: list[Record] = [
+        {
+            **each,
+            "started": each["started"][:16] + ("" if each["finished"] else "*"),
+            "commit": each["commit"][:7] or None,
+        }
+        for each in records
+    ]
+    if rows:
+        print_table(
+            rows, {name: name for name in ("run_id", "started", "commit", "backend")} | tally_columns(rows)
+        )
+    if not all(each["finished"] for each in rows):
+        click.echo("* still running, or interrupted")

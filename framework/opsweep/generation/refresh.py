@@ -1,0 +1,128 @@
+"""Bringing a store's suites up to date with their modules."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from opsweep.errors import InfrastructureError, InputError, OpsweepError
+from opsweep.generation.expand import SLOW_IMPORTS, Expansion, ModuleInfo, expand_module
+from opsweep.generation.thinning import Thinning
+from opsweep.isolation import Template, call_each, cpu_count
+from opsweep.model import Selection, Suite
+from opsweep.modules import NotASweep, SweepFolder
+from opsweep.settings import settings
+from opsweep.store import Store
+
+EXPANSION_TIMEOUT = 900.0
+_IMPORT = re.compile(rb"^(?:import|from) (\w+)", re.MULTILINE)
+_Expanded = Iterator[tuple[ModuleInfo, list[Expansion]]]
+
+
+@dataclass(frozen=True)
+class Generated:
+    suite: Suite
+    product_size: int
+    change: Literal["new", "changed", "unchanged"]
+    warning: str = ""
+
+
+@dataclass
+class Generation:
+    modules: dict[str, ModuleInfo] = field(default_factory=dict)
+    suites: list[Generated] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    """A line for each module or suite that is broken. The others are generated all the same."""
+
+
+def generate(
+    store: Store | None,
+    folder: SweepFolder,
+    selection: Selection,
+    template: Template,
+    thinning: Thinning | None = None,
+    *,
+    dry_run: bool = False,
+    on_suite: Callable[[Expansion], None] | None = None,
+) -> Generation:
+    """Expand the selected suites, and store those that are new or have changed.
+
+    A `thinning` of None keeps the one that each suite was last generated with.
+    """
+    tag = selection.tag or settings().tag
+    stored = store.suites() if store else []
+    current = {(each.module, each.name): each for each in stored if each.tag == tag and not each.archived}
+    kept: dict[str, dict[str, Thinning]] = {}
+    for (module, name), suite in current.items():
+        kept.setdefault(module, {})[name] = Thinning.parse(suite.thinning)
+    names = selection.pick_modules(folder.names(), f"in {folder.path}")
+    calls = [
+        (folder, name, selection.suites, kept.get(name, {}) if thinning is None else thinning, tag)
+        for name in names
+    ]
+    done = Generation()
+    for info, expansions in _expand(template, folder, calls, selection.modules, done):
+        for expansion in expansions:
+            suite = expansion.suite
+            before = current.get((suite.module, suite.name))
+            unchanged = before is not None and before.digest == suite.digest
+            if store and not dry_run and not unchanged:
+                store.put_suite(suite, expansion.vectors())
+            if on_suite:
+                on_suite(expansion)
+            change: Literal["new", "changed"] = "changed" if before else "new"
+            done.suites.append(
+                Generated(
+                    suite, expansion.product_size, "unchanged" if unchanged else change, expansion.warning
+                )
+            )
+        if store and not dry_run:
+            for dropped in kept.get(info.name, {}).keys() - set(info.suites):
+                store.archive(current[info.name, dropped])
+    if not done.errors:
+        if not done.modules:
+            raise InputError(f"no sweep module is selected in {folder.path}")
+        selection.check_suites(name for info in done.modules.values() for name in info.suites)
+    return done
+
+
+def describe_modules(folder: SweepFolder, names: Iterable[str], template: Template) -> Generation:
+    """Import the modules, without expanding anything."""
+    done, names = Generation(), list(names)
+    list(_expand(template, folder, [(folder, name, None, {}, "") for name in names], names, done))
+    return done
+
+
+def _expand(
+    template: Template, folder: SweepFolder, calls: list[tuple], named: Sequence[str], done: Generation
+) -> _Expanded:
+    """Each module is imported in a fresh child, so that none can disturb another, or the controller."""
+    template.preload(folder.checkout.preload)
+
+    def announced() -> Iterator[tuple]:
+        for arguments in calls:
+            template.preload(_evident_imports(folder, arguments[1]))
+            yield arguments
+
+    answers = call_each(template, expand_module, announced(), cpu_count(), EXPANSION_TIMEOUT)
+    for answer, (_, name, *_) in zip(answers, calls, strict=True):
+        if isinstance(answer, InfrastructureError):
+            raise answer
+        if isinstance(answer, OpsweepError):
+            if name in named or not isinstance(answer, NotASweep):
+                done.errors.append(f"module {name}: {answer}")
+            continue
+        info, expansions = answer
+        template.preload(library for library in info.preload if library in SLOW_IMPORTS)
+        done.modules[name] = info
+        done.errors += [f"module {name}, {each}" for each in expansions if isinstance(each, InputError)]
+        yield info, [each for each in expansions if isinstance(each, Expansion)]
+
+
+def _evident_imports(folder: SweepFolder, name: str) -> list[str]:
+    """What the module is sure to import. The child would tell, but only after paying for it once more."""
+    try:
+        imported = {found.decode() for found in _IMPORT.findall(folder.file(name).read_bytes())}
+    except (InputError, OSError):  # the child reports it
+        return []
+    return [library for library in SLOW_IMPORTS if library in imported]

@@ -1,0 +1,83 @@
+"""The owner's handle on the template process."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import count
+from multiprocessing.connection import Connection
+
+from opsweep.isolation.child import Child
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+# It gets the owner's import path, and never imports the owner's __main__, so scripts need no guard.
+_BOOT = (
+    "import sys; owner = int(sys.argv[1]); sys.path[:] = sys.argv[2:]; del sys.argv[1:]; "
+    "import opsweep.isolation.forker as opsweep_worker; opsweep_worker.main(owner)"
+)
+
+
+def cpu_count() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def thread_limits(threads: int) -> dict[str, str]:
+    # numba refuses a change after its import, and opsweep's kernels use one thread anyway.
+    return {name: str(threads) for name in _THREAD_VARIABLES if threads == 1 or "NUMBA" not in name}
+
+
+class Template:
+    """Starts at once and in the background. When it is closed, or its owner dies, all its children end."""
+
+    def __init__(self) -> None:
+        self._files, theirs = socket.socketpair()
+        self._orders = Connection(os.dup(self._files.fileno()))
+        self._keys = count()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _BOOT, str(theirs.fileno()), *sys.path],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                # A fixed hash seed gives a module's sets one order. Thread pools don't survive a fork.
+                env=os.environ | {"PYTHONHASHSEED": "0"} | thread_limits(1),
+                start_new_session=True,  # Ctrl-C is the owner's to handle
+            )
+
+    def preload(self, names: Iterable[str]) -> None:
+        """Import each `module`, or call each `module:function`, once, for all later children."""
+        self._order("preload", *names)
+
+    def fork(self, target: str, environment: Mapping[str, str] | None = None) -> Child:
+        """A child that calls `module:function` with its `Link`. This doesn't wait for it."""
+        key = next(self._keys)
+
+        def fork(files: list[int]) -> None:
+            self._order("fork", key, target, dict(environment or {}))
+            with suppress(ConnectionError):
+                socket.send_fds(self._files, [b"."], files)
+
+        return Child(fork, lambda number: self._order("signal", key, number))
+
+    def _order(self, *order: object) -> None:
+        with suppress(OSError):  # its children's exit pipes tell of its death
+            self._orders.send(order)
+
+    def close(self) -> None:
+        self._orders.close()
+        self._files.close()
+        self._process.terminate()  # it may be deep in an import
+        try:
+            self._process.wait(10)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+    def __enter__(self) -> "Template":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

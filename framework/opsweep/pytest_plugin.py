@@ -1,0 +1,1 @@
+"""Collects sweep modules as pytest tests, on request."""

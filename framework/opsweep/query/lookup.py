@@ -1,0 +1,94 @@
+"""Finding runs and vectors by what a user types for them."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from opsweep.errors import InputError, unknown
+from opsweep.model import Run, Selection, Suite, Vector
+from opsweep.store import Filter, Store
+from opsweep.values import Where
+
+_ID_LENGTH = 16
+
+
+class NotFound(InputError):
+    """The store has no such thing."""
+
+
+def find_run(store: Store, name: str) -> Run:
+    """The run with that id or unique prefix. `last` is the newest, and `last~1` the one before."""
+    runs = store.runs()
+    word, _, back = name.partition("~")
+    if word == "last" and (back.isdecimal() or not back):
+        if int(back or 0) >= len(runs):
+            raise NotFound(f"there is no run {name}: {store.url} has {len(runs)} run(s)")
+        return runs[-1 - int(back or 0)]
+    found = [run for run in runs if run.id == name] or [run for run in runs if run.id.startswith(name)]
+    check_prefixes([name], [run.id for run in found or runs], "run")
+    return found[0]
+
+
+def check_prefixes(prefixes: Sequence[str], ids: Collection[str], what: str = "vector id") -> None:
+    """Raise unless each prefix picks exactly one of the ids."""
+    known = set(ids)
+    for prefix in set(prefixes) - known:
+        found = sorted(each for each in known if each.startswith(prefix))
+        if not found:
+            raise NotFound(str(unknown(what, prefix, known)))
+        if len(found) > 1:
+            raise InputError(
+                f"{what} {prefix!r} is ambiguous: it begins {', '.join(found[:3])}"
+                + ", ..." * (len(found) > 3)
+            )
+
+
+def find_vectors(store: Store, selection: Selection) -> list[Vector]:
+    """The vectors that the selection's ids name, whether a suite or only a result still holds them."""
+    prefixes = selection.vector_ids
+    found = {each.vector_id: each.vector for each in store.results(Filter(vector_ids=prefixes, latest=True))}
+    if not all(len(prefix) >= _ID_LENGTH and prefix in found for prefix in prefixes):
+        for suite in store.suites():
+            if selection.has(suite.module, suite.name):
+                found |= {each.id: each for each in store.vectors(suite, prefixes)}
+    found = {key: each for key, each in found.items() if selection.has(each.module, each.suite)}
+    # A slip in a long id usually leaves its start intact.
+    near = (
+        ()
+        if found
+        else store.results(Filter(vector_ids=tuple(each[:4] for each in prefixes), latest=True), 8)
+    )
+    check_prefixes(
+        prefixes, found.keys() or {each.vector_id for each in near if not each.vector_id.startswith(prefixes)}
+    )
+    return list(found.values())
+
+
+def stored_vectors(store: Store, selection: Selection) -> Iterator[tuple[Vector, Suite]]:
+    """The selected vectors, each once a tag, with the newest version of a suite that holds it.
+
+    Those that only archived versions hold come with `all`, or when asked for by id.
+    """
+    suites = store.suites()
+    if selection.vector_ids:
+        selection = replace(
+            selection, vector_ids=tuple(each.id for each in find_vectors(store, selection)), all=True
+        )
+    else:
+        modules = selection.pick_modules({suite.module for suite in suites}, f"in {store.url}")
+        selection.check_suites(suite.name for suite in suites if suite.module in modules)
+    versions: dict[tuple[str, str, str], list[Suite]] = {}
+    for suite in sorted(suites, key=lambda each: (each.module, each.name, each.archived, -each.created)):
+        wanted = selection.has(suite.module, suite.name) and selection.tag in (None, suite.tag)
+        if wanted and (selection.all or not suite.archived):
+            versions.setdefault((suite.module, suite.name, suite.tag), []).append(suite)
+    where = Where(selection.where)
+    for newest_first in versions.values():
+        seen: set[str] = set()
+        for suite in newest_first:
+            for vector in store.vectors(suite, selection.vector_ids):
+                if vector.id not in seen and (not where or where.matches(vector.params)):
+                    yield vector, suite
+                if len(newest_first) > 1:
+                    seen.add(vector.id)
+    where.check_names()

@@ -1,0 +1,107 @@
+"""The results that a selection stands for, one by one or counted."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from operator import attrgetter
+from typing import Any
+
+from msgspec.structs import replace
+
+from opsweep.errors import unknown
+from opsweep.model import FAILURES, Result, Run, Selection
+from opsweep.query.lookup import find_run, find_vectors
+from opsweep.store import Count, Filter, Store
+from opsweep.values import Where
+
+TALLIES = ("total", "passed", "limited", "failed", "xfailed", "xpassed", "not_run")
+
+
+def results(store: Store, selection: Selection, limit: int | None = None) -> Iterator[Result]:
+    """Each vector's latest result, or with a run, a data seed or `all`, every one that matches."""
+    return _results(store, _resolve(store, selection), Where(selection.where), limit)
+
+
+def counts(store: Store, selection: Selection) -> list[Count]:
+    return _counts(store, _resolve(store, selection), Where(selection.where))
+
+
+def counts_by_run(store: Store, selection: Selection) -> Iterator[tuple[Run, list[Count]]]:
+    """Newest first."""
+    chosen = _resolve(store, selection)
+    for run in reversed(store.runs()):
+        if chosen and run.id in (chosen.run_ids or [run.id]):
+            yield (
+                run,
+                _counts(store, replace(chosen, run_ids=(run.id,), latest=False), Where(selection.where)),
+            )
+
+
+def _results(store: Store, chosen: Filter | None, where: Where, limit: int | None = None) -> Iterator[Result]:
+    if chosen and where:
+        yield from islice((each for each in store.results(chosen) if where.matches(each.params)), limit)
+        where.check_names()
+    elif chosen:
+        yield from store.results(chosen, limit)
+
+
+def _counts(store: Store, chosen: Filter | None, where: Where) -> list[Count]:
+    if chosen and not where:
+        return store.counts(chosen)
+    groups = Counter(map(attrgetter(*Count._fields[:-1]), _results(store, chosen, where)))
+    return [Count._make((*group, count)) for group, count in groups.items()]
+
+
+def tally(counted: Iterable[Count]) -> dict[str, Any]:
+    """Totals by what they mean to a user. A pass that the format limits counts as `limited` alone."""
+    totals, statuses = dict.fromkeys(TALLIES, 0), Counter[str]()
+    for each in counted:
+        name = {"PASS": "passed", "XPASS": "xpassed", "XFAIL": "xfailed"}.get(each.status, "not_run")
+        name = (
+            "failed" if each.status in FAILURES else "limited" if name == "passed" and each.limited else name
+        )
+        totals[name] += each.results
+        totals["total"] += each.results
+        statuses[each.status] += each.results
+    return {**totals, "statuses": dict(sorted(statuses.items()))}
+
+
+def summary(counted: Iterable[Count]) -> list[dict[str, Any]]:
+    """A `tally` for each module, suite, tag and backend."""
+    keys = Count._fields[:4]
+    groups: dict[tuple, list[Count]] = {}
+    for each in counted:
+        groups.setdefault(each[: len(keys)], []).append(each)
+    return [dict(zip(keys, key, strict=True)) | tally(group) for key, group in sorted(groups.items())]
+
+
+def _resolve(store: Store, selection: Selection) -> Filter | None:
+    """The selection in exact names; None if it leaves nothing. A name that the store lacks is an error."""
+    modules: list[str] = []
+    if selection.modules or selection.skip_modules or selection.suites or selection.tag or selection.backend:
+        counted = store.counts(Filter(latest=True))
+        known = {(each.module, each.suite, each.tag) for each in counted}
+        known |= {(each.module, each.name, each.tag) for each in store.suites()}
+        modules = selection.pick_modules({module for module, _, _ in known}, f"in {store.url}")
+        selection.check_suites(suite for module, suite, _ in known if module in modules)
+        for what, name, names in [
+            ("tag", selection.tag, {tag for _, _, tag in known}),
+            ("backend", selection.backend, {each.backend for each in counted}),
+        ]:
+            if name and name not in names:
+                raise unknown(what, name, names, f"in {store.url}")
+        if not modules:
+            return None
+    return Filter(
+        modules=tuple(modules) if selection.modules or selection.skip_modules else (),
+        suites=selection.suites,
+        vector_ids=tuple(each.id for each in find_vectors(store, selection)) if selection.vector_ids else (),
+        run_ids=(find_run(store, selection.run_id).id,) if selection.run_id else (),
+        data_seed=selection.data_seed,
+        tag=selection.tag,
+        backend=selection.backend,
+        statuses=selection.statuses,
+        kinds=selection.kinds,
+        thresholds=selection.thresholds,
+        latest=not (selection.all or selection.run_id or selection.data_seed is not None),
+    )

@@ -1,0 +1,205 @@
+"""A pool of worker processes, and the one loop that turns what happens to them into results."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import wait
+from typing import Any
+
+import psutil
+from msgspec.structs import replace
+
+from opsweep.backends import get_backend
+from opsweep.errors import InfrastructureError, InputError
+from opsweep.isolation import Template, cpu_count, thread_limits
+from opsweep.model import Outcome, Result, Task
+from opsweep.runner.executor import SETUP_TIMEOUT, Phase, SetupFailed
+from opsweep.runner.job import Job
+from opsweep.runner.seat import MAX_BATCH, Seat, Worker
+from opsweep.runner.worker import Signal
+
+_TICK = 0.05
+_STRIKES = 3
+_CLOSE_SECONDS = 20.0
+
+
+class Pool:
+    """Workers start when there is work for them, and stay for later calls of `run`."""
+
+    def __init__(self, job: Job, template: Template, workers: int | None = None) -> None:
+        self._job, self._template = job, template
+        devices = get_backend(job.backend, job.options).devices()
+        if devices is None:
+            places = [job.options.device] * (workers or cpu_count())
+        elif job.whole_machine:
+            places = [job.options.device]
+        elif (workers or 0) > len(devices):
+            raise InputError(f"--workers {workers}: backend {job.backend} has only {len(devices)} device(s)")
+        else:
+            places = list(devices[:workers])
+        self._seats = [Seat(get_backend(job.backend, replace(job.options, device=place))) for place in places]
+        self._resets = ThreadPoolExecutor(len(places) or 1)
+        self._arch = get_backend(job.backend, job.options).arch
+        self._trouble = f"backend {job.backend} found no device"
+        self._module_failures: Counter[str] = Counter()
+        self._given_up: dict[tuple[str, str | None], str] = {}
+        """Why a module, or one of its suites, isn't run any further."""
+        self._tasks: Iterator[Task] = iter(())
+        self._returned: deque[Task] = deque()
+        self._results: list[Result] = []
+        template.preload(["opsweep.runner.worker", type(self._seats[0].backend).__module__] if places else [])
+        template.preload(job.preload)
+
+    def run(self, tasks: Iterable[Task]) -> Iterator[list[Result]]:
+        self._tasks = iter(tasks)
+        while True:
+            for seat in self._seats:
+                self._look_at(seat)
+            more = self._hand_out()
+            results, self._results = self._results, []
+            yield results
+            workers = [seat.worker for seat in self._seats if seat.worker]
+            if not more and not any(worker.pending for worker in workers):
+                return
+            if len(results) < MAX_BATCH:
+                wait([file for worker in workers for file in _watched(worker)], _TICK)
+
+    def _hand_out(self) -> bool:
+        """Give work to whoever can take it. Returns whether any is left."""
+        seats = [seat for seat in self._seats if not seat.retired]
+        if not seats:
+            self._results += [self._not_run(task, self._trouble) for task in self._take(MAX_BATCH)]
+        for seat in seats:
+            if seat.worker and seat.worker.ready and (batch := self._take(seat.worker.batch_size)):
+                seat.worker.give(batch)
+        waiting = self._take(len(seats) or 1)
+        self._returned.extendleft(reversed(waiting))
+        starting = sum(1 for seat in seats if seat.worker and not seat.worker.pending)
+        for seat in [seat for seat in seats if not seat.worker and not seat.resetting][
+            : max(0, len(waiting) - starting)
+        ]:
+            self._start(seat)
+        return bool(waiting) or len(self._results) >= MAX_BATCH
+
+    def _take(self, count: int) -> list[Task]:
+        batch: list[Task] = []
+        while len(batch) < count and (
+            task := self._returned.popleft() if self._returned else next(self._tasks, None)
+        ):
+            module, suite = task.vector.module, task.vector.suite
+            if self._given_up and (
+                why := self._given_up.get((module, None)) or self._given_up.get((module, suite))
+            ):
+                self._results.append(self._not_run(task, why))
+                if len(self._results) >= MAX_BATCH:
+                    break
+            else:
+                batch.append(task)
+        return batch
+
+    def _start(self, seat: Seat) -> None:
+        threads = max(1, cpu_count() // len(self._seats))
+        environment = thread_limits(threads) | seat.backend.environment()
+        seat.worker = Worker(self._template.fork("opsweep.runner.worker:serve", environment))
+        memory_limit = psutil.virtual_memory().total // (2 * len(self._seats))
+        seat.worker.child.send((replace(self._job, options=seat.backend.options), threads, memory_limit))
+
+    def _look_at(self, seat: Seat) -> None:
+        if seat.resetting and seat.resetting.done():
+            try:
+                seat.resetting.result()
+            except InfrastructureError as error:
+                seat.retired, self._trouble = True, str(error)
+            seat.resetting = None
+        if (worker := seat.worker) is None:
+            return
+        # In this order, so that whatever it said or emitted before it went is read.
+        gone, answers, results = worker.gone(), worker.child.answers(), worker.collect()
+        if results:
+            self._results += results
+            seat.strikes, self._arch = 0, results[-1].arch
+        for answer in answers:
+            if isinstance(answer, SetupFailed):
+                self._setup_failed(seat, worker.pending[0], answer)
+            self._returned.extendleft(reversed(worker.take_back()))
+            worker.ready = answer is Signal.READY and worker.kill_at is None
+            if answer is not Signal.READY:
+                worker.leaving, worker.kill_at = True, time.monotonic() + _CLOSE_SECONDS
+        if gone:
+            if not worker.leaving:
+                self._account_for_death(seat, worker)
+            self._returned.extendleft(reversed(worker.take_back()))
+            worker.child.close()
+            seat.worker = None
+            if not worker.leaving or seat.strikes or worker.child.exit_code:
+                seat.resetting = self._resets.submit(seat.backend.reset)
+
+    def _account_for_death(self, seat: Seat, worker: Worker) -> None:
+        phase, output = worker.last_step(), worker.child.last_output()
+        cause = "" if worker.overdue else worker.child.cause_of_death()
+        if phase is Phase.VECTOR:
+            task, seat.strikes = worker.pending.popleft(), 0
+            allowed = worker.allowed()
+            if worker.overdue:
+                outcome = Outcome("FAIL_CRASH_HANG", "timeout", f"timed out after {allowed:.3g} s", output)
+                if self._job.skip_on_timeout:
+                    self._given_up[task.vector.module, task.vector.suite] = (
+                        "skipped after a timeout in its suite"
+                    )
+            else:
+                outcome = Outcome("FAIL_CRASH_HANG", "crash", f"the worker {cause}", output)
+                # The watcher reports from a thread of its own, and takes the process down with it.
+                if seat.backend.classify(output) == "FAIL_WATCHER":
+                    outcome = replace(outcome, status="FAIL_WATCHER", kind="exception")
+            self._results.append(self._job.result(task, outcome, self._arch, allowed * bool(worker.overdue)))
+        elif phase is not Phase.IDLE:
+            what = (
+                f"setting up module {worker.pending[0].vector.module}"
+                if phase is Phase.MODULE
+                else "opening the device"
+            )
+            failure = f"the worker {cause or f'hung for {SETUP_TIMEOUT:g} s'} while {what}\n{output}"
+            self._setup_failed(seat, worker.pending[0], SetupFailed(failure.strip(), phase))
+        elif not worker.answered:
+            self._strike(seat, f"the worker {cause or 'hung'} before any vector\n{output}".strip())
+
+    def _setup_failed(self, seat: Seat, task: Task, failure: SetupFailed) -> None:
+        if failure.phase is Phase.DEVICE:
+            self._strike(seat, str(failure))
+            return
+        self._module_failures[task.vector.module] += 1
+        if self._module_failures[task.vector.module] >= _STRIKES:
+            self._given_up[task.vector.module, None] = str(failure)
+
+    def _strike(self, seat: Seat, why: str) -> None:
+        seat.strikes += 1
+        if seat.strikes >= _STRIKES:
+            seat.retired, self._trouble = True, why
+
+    def _not_run(self, task: Task, why: str) -> Result:
+        if task.vector.invalid is not None:
+            return self._job.result(task, Outcome("NOT_RUN", "invalid", task.vector.invalid), self._arch)
+        message, _, trace = why.partition("\n")
+        return self._job.result(task, Outcome("NOT_RUN", "infrastructure", message, trace), self._arch)
+
+    def close(self) -> None:
+        """Workers that are between batches get to close their devices. The others are killed."""
+        workers = [seat.worker for seat in self._seats if seat.worker]
+        closing = [worker.child for worker in workers if worker.answered and not worker.pending]
+        try:
+            for child in closing:
+                child.send(None)
+            deadline = time.monotonic() + _CLOSE_SECONDS
+            while (closing := [each for each in closing if not each.ended()]) and time.monotonic() < deadline:
+                wait([child.exit_pipe for child in closing], _TICK)
+        finally:
+            for worker in workers:
+                worker.child.close()
+            self._seats = []
+            self._resets.shutdown()
+
+
+def _watched(worker: Worker) -> list[Any]:
+    # A connection that has ended would read as ready for ever.
+    return [worker.child.exit_pipe] + ([] if worker.child.hung_up else [worker.child.connection])

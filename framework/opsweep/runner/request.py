@@ -1,0 +1,66 @@
+"""What a user asks `run` to do. A run keeps its request, which is how it can be resumed."""
+
+from typing import Any
+
+import msgspec
+
+from opsweep.errors import InputError
+from opsweep.generation import Thinning
+from opsweep.model import Run, Selection
+
+MAX_SEED = 2**63 - 1
+
+
+class Request(msgspec.Struct, frozen=True):
+    selection: Selection = Selection()
+    """Its `data_seed` replaces each vector's own. Its `run_id` is where `failed` looks."""
+    sweeps: str | None = None
+    backend: str | None = None
+    device: str | None = None
+    seed: int | None = None
+    repeat: int = 1
+    shard: tuple[int, int] | None = None
+    """`(I, N)`, with I from 1 to N."""
+    thinning: Thinning = Thinning()
+    failed: bool = False
+    vector_files: tuple[str, ...] = ()
+    timeout: float | None = None
+    perf: bool = False
+    device_perf: bool = False
+    watcher: bool = False
+    skip_on_timeout: bool = False
+
+    def __post_init__(self) -> None:
+        if self.repeat < 1:
+            raise InputError("--repeat must be at least 1")
+        if not 0 <= min(seeds := (self.seed or 0, self.selection.data_seed or 0)) <= max(seeds) <= MAX_SEED:
+            raise InputError("a seed must be from 0 to 2**63 - 1")
+        if self.shard and not 1 <= self.shard[0] <= self.shard[1]:
+            raise InputError(f"--shard I/N needs I from 1 to N, not {self.shard[0]}/{self.shard[1]}")
+        if self.thinning and (self.failed or self.vector_files or self.selection.vector_ids):
+            raise InputError("--sample and --pairwise thin suites, not --failed, --vectors or --vector-id")
+
+    def stated(self) -> dict[str, Any]:
+        """The fields that differ from their defaults, as plain JSON."""
+        return _difference(_as_json(self), _as_json(Request()))
+
+    @classmethod
+    def of(cls, run: Run) -> "Request":
+        return msgspec.convert(run.request, cls)
+
+    def fits(self, run: Run) -> bool:
+        """Whether the run was asked for with everything that this request states."""
+        return not _difference(msgspec.structs.replace(self, shard=None).stated(), _as_json(Request.of(run)))
+
+
+def _as_json(request: Request) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(request))
+    return fields
+
+
+def _difference(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
+    nested = {
+        name: _difference(value, theirs[name]) for name, value in ours.items() if isinstance(value, dict)
+    }
+    flat = {name: value for name, value in ours.items() if name not in nested and value != theirs[name]}
+    return flat | {name: value for name, value in nested.items() if value}

@@ -1,0 +1,92 @@
+"""One place in a pool, with its device and the worker that sits there now."""
+
+import signal
+import time
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from opsweep.backends import Backend
+from opsweep.isolation import Child
+from opsweep.isolation.child import STACK_SIGNAL
+from opsweep.model import Result, Task
+from opsweep.runner.executor import Phase
+from opsweep.runner.worker import ALLOWED, DEADLINE, PHASE, SERIAL
+
+MAX_BATCH = 2000
+_STACK_SECONDS = 0.1
+_UNKILLABLE_SECONDS = 15.0
+
+
+@dataclass
+class Worker:
+    child: Child
+    ready: bool = False
+    """It waits for a batch."""
+    pending: deque[Task] = field(default_factory=deque)
+    answered: int = 0
+    batch_size: int = 1
+    overdue: tuple[int, Phase] | None = None
+    """The serial and the phase that ran out of time."""
+    kill_at: float | None = None
+    leaving: bool = False
+    """It has said that it will end."""
+
+    def give(self, batch: list[Task]) -> None:
+        self.ready = False
+        self.pending.extend(batch)
+        self.child.send(
+            [
+                (v.id, v.module, v.suite, v.params, v.invalid, t.data_seed, t.repeat)
+                for t in batch
+                for v in [t.vector]
+            ]
+        )
+
+    def collect(self) -> list[Result]:
+        results = [Result(*fields) for fields in self.child.items()]
+        for _ in results:
+            self.pending.popleft()
+        self.answered += len(results)
+        return results
+
+    def take_back(self) -> list[Task]:
+        """The tasks that it won't run after all."""
+        unrun, self.pending = list(self.pending), deque()
+        self.batch_size = (
+            max(1, self.batch_size - len(unrun)) if unrun else min(MAX_BATCH, self.batch_size * 4)
+        )
+        return unrun
+
+    def gone(self) -> bool:
+        """Whether it has ended. One that is overdue is asked for its stack, and then killed."""
+        shared, now = self.child.shared, time.monotonic()
+        under_way = int(shared[SERIAL]), Phase(int(shared[PHASE]))
+        if self.kill_at is None and 0 < shared[DEADLINE] < now:
+            self.overdue, self.kill_at = under_way, now + _STACK_SECONDS
+            self.child.send_signal(STACK_SIGNAL)
+        elif self.kill_at is not None and now > self.kill_at:
+            self.child.send_signal(signal.SIGKILL)
+        # A process that is stuck in a driver ignores even SIGKILL.
+        return self.child.ended() or (self.kill_at is not None and now > self.kill_at + _UNKILLABLE_SECONDS)
+
+    def allowed(self) -> float:
+        """The seconds that its last step had."""
+        return self.child.shared[ALLOWED]
+
+    def last_step(self) -> Phase:
+        """What ended it. IDLE if its first pending task had no part in that."""
+        shared = self.child.shared
+        serial, phase = self.overdue or (int(shared[SERIAL]), Phase(int(shared[PHASE])))
+        return phase if serial > self.answered and self.pending else Phase.IDLE
+
+
+@dataclass
+class Seat:
+    backend: Backend
+    """With this seat's device in its options."""
+    worker: Worker | None = None
+    resetting: Future[None] | None = None
+    strikes: int = 0
+    """Workers in a row that ended without a result."""
+    retired: bool = False

@@ -1,0 +1,67 @@
+"""The inside of a worker process.
+
+It gets its job, says that it is ready, and then takes batches of tasks. Each result is emitted before the
+next vector starts, and shared memory always says what is under way, so a death is never put down to the
+wrong vector.
+"""
+
+import sys
+import time
+from enum import Enum, auto
+
+import psutil
+from msgspec.structs import astuple
+
+from opsweep.isolation import Link
+from opsweep.model import Task, Vector
+from opsweep.runner.executor import Executor, Phase, SetupFailed
+
+DEADLINE, ALLOWED, PHASE, SERIAL = range(4)
+"""The numbers in shared memory. SERIAL counts the tasks that this worker has begun."""
+BATCH_SECONDS = 0.2
+"""After this long a worker hands back the rest of its batch, so that slow vectors spread over the pool."""
+
+
+class Signal(Enum):
+    READY = auto()
+    WORN = auto()
+    """The worker is no longer fit to run vectors, through no fault of the next one."""
+
+
+def serve(link: Link) -> None:
+    job, threads, memory_limit = link.connection.recv()
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(threads)
+    shared = link.shared
+
+    def watch(phase: Phase, seconds: float) -> None:
+        shared[DEADLINE] = time.monotonic() + seconds if phase else 0
+        shared[ALLOWED] = seconds
+        shared[PHASE] = phase
+
+    executor, process = Executor(job, watch), psutil.Process()
+    answer: Signal | SetupFailed = Signal.READY
+    while answer is Signal.READY:
+        link.connection.send(answer)
+        if (batch := link.connection.recv()) is None:
+            break
+        end = time.monotonic() + BATCH_SECONDS
+        for *vector, data_seed, repeat in batch:
+            link.forget_output()
+            shared[SERIAL] += 1
+            try:
+                result = executor.run(Task(Vector(*vector), data_seed, repeat))
+            except SetupFailed as failure:
+                answer = failure
+                break
+            link.emit(astuple(result))
+            if executor.error and not executor.backend.usable(result.status):
+                answer = Signal.WORN
+            if answer is Signal.WORN or time.monotonic() > end:
+                break
+        # Leaks must not add up until the system kills a later, innocent vector.
+        if answer is Signal.READY and process.memory_info().rss > memory_limit:
+            answer = Signal.WORN
+    else:
+        link.connection.send(answer)
+    executor.close()

@@ -1,0 +1,1 @@
+"""Stores on SQL databases, through SQLAlchemy."""
