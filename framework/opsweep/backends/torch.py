@@ -81,6 +81,10 @@ class TorchBackend(Backend):
         if plan.output_memory_config is not None or any(s.memory_config is not None for s in plan.operands):
             raise Unsupported("torch has no memory configs; the tensix backend does")
 
+        mixed = len({slot.dtype for slot in plan.operands}) > 1
+        if mixed and plan.op.forward and plan.op.forward.family == "matmul" and not plan.kernel:
+            raise Unsupported(f"torch runs {plan.op.name} in one dtype")
+
     def output_dtype(self, plan: Plan, index: int) -> str:
         if plan.output_dtype:
             return plan.output_dtype
@@ -90,6 +94,8 @@ class TorchBackend(Backend):
             return "bool"
         if plan.op.gives == "index":
             return "int64"
+        if plan.op.family == "normalization":
+            return plan.inputs[0].dtype
         dtype = _promoted(plan.inputs, plan.op.elementwise)
         return "int64" if plan.op.gives == "total" and not FORMATS[dtype].is_float else dtype
 

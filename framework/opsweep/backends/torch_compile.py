@@ -60,9 +60,9 @@ def _compiled(call: Call, tensors: list[Tensor]) -> Callable[..., Any]:
     copies = [
         torch.empty_strided(t.shape, t.stride(), dtype=t.dtype, device=t.device).copy_(t) for t in tensors
     ]
-    frames = torch._dynamo.utils.counters["frames"]
-    before = frames["total"]
+    counts = torch._dynamo.utils.counters["stats"]
+    before = counts["unique_graphs"]
     function(*copies, **call.kwargs)
-    if frames["total"] == before:
-        raise Unsupported("torch.compile is switched off here, so the op would only run eagerly")
+    if counts["unique_graphs"] == before:
+        raise Unsupported("torch.compile made no graph (is it switched off?), so the op ran only eagerly")
     return function

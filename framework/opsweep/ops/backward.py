@@ -33,7 +33,7 @@ OPS = [
     *_of("exp exp2 sinh cosh", range=(-6, 6)),
     *_of("ldexp", range=(-5, 5)),
     *_of("rsqrt", noise="3 * eps * y", range=(0.1, 100)),
-    *_of("div addcdiv"),
+    *_of("div addcdiv", noise="2 * tiny * grad"),
     *_of("fmod", noise=("0", f"grad * ({nearly_whole('a / b')})")),
     *_of("erf erfc", noise="eps * y * (2 + a * a)", range=(-2.5, 2.5)),
     *_of("erfinv", noise="2 * eps * y * (1 + torch.erfinv(a) ** 2)"),
@@ -52,7 +52,7 @@ OPS = [
         noise="grad * (4 * acc + eps * (a + b).abs() * (1 + (a + b) ** 2) / ((a + b) ** 2 / 2).exp())",
     ),
     *_of("logaddexp logaddexp2", noise="eps * y * (2 + (a - b).abs() / 2)", range=(-4, 4)),
-    *_of("softmax", noise=f"(eps + 8 * acc) * a.softmax(dim) * (grad.abs() + {_ROW_DOT})"),
+    *_of("softmax", noise=f"((eps + 8 * acc) * a.softmax(dim) + tiny) * (grad.abs() + {_ROW_DOT})"),
     *_of(
         "log_softmax",
         noise="a.softmax(dim) * (4 * acc * grad.abs().sum(dim, True) "

@@ -44,7 +44,8 @@ class Op:
     """The error that rounding inside a sound kernel causes, where terms cancel or a step is ill-conditioned.
 
     An expression (or one an output) over the tensors, the keywords, the reference `y`, and the relative
-    precision of a stored step (`eps`) and of the arithmetic inside a kernel (`acc`).
+    precision of a stored step (`eps`) and of the arithmetic inside a kernel (`acc`). `tiny` is the gap
+    between the smallest values that a step can be stored as.
     """
     takes: Literal["float", "integer", "any"] = "float"
     gives: Literal["value", "total", "truth", "index"] = "value"
@@ -126,7 +127,7 @@ class Op:
     def noise_definition(self) -> str:
         """Source that defines the function `noise`, for the reference `y` of output number `index`."""
         keywords = [f"{name}={literal(default)}" for name, default in self.keywords.items()]
-        signature = ", ".join(["index", "y", "eps", "acc", *self.variables, *keywords])
+        signature = ", ".join(["index", "y", "eps", "acc", "tiny", *self.variables, *keywords])
         if isinstance(self.noise, str):
             return f"def noise({signature}):\n    return {self.noise or 0}\n"
         branches = (

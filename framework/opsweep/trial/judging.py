@@ -1,31 +1,29 @@
 """The verdict on a call's outputs."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from torch import Tensor
 
 from opsweep.backends import Backend
-from opsweep.comparison import compare
+from opsweep.comparison import Budget, compare
 from opsweep.formats import FORMATS, Format
+from opsweep.formats.rounding import as_tensor
 from opsweep.model import Comparison, Outcome
 from opsweep.ops.call import Call, Plan
+from opsweep.trial.referencing import readings, reference
 
 
-class Precision(NamedTuple):
-    eps: float
-    """Of a stored step: that of the coarsest format in the call."""
-    acc: float
-    """Of the arithmetic inside a kernel."""
-
-
-def precision(plan: Plan, output: Format) -> Precision:
+def precision(plan: Plan, output: Format) -> tuple[float, float, float]:
+    """`eps`, `acc` and `tiny` for an op's noise. A step may be stored in the coarsest format of the call."""
     forms = [output, *(FORMATS[slot.dtype] for slot in plan.operands if slot.variable not in plan.op.mask)]
-    eps = max((form.eps for form in forms if form.is_float), default=0.0)
-    return Precision(eps, min(eps, FORMATS["float32"].eps))
+    eps = max(form.eps for form in forms if form.is_float)
+    return eps, min(eps, FORMATS["float32"].eps), max(form.tiny * form.eps for form in forms if form.is_float)
 
 
 def output_format(plan: Plan, backend: Backend, index: int, expected: Tensor) -> Format:
@@ -55,13 +53,26 @@ def judge(
         return (Comparison(False, f"returned {type(strays[0]).__name__}, not a tensor"),)
     if len(actual) != len(expected):
         return (Comparison(False, f"the number of outputs is {len(actual)}, expected {len(expected)}"),)
+    results = _judge_all(call, expected, actual, backend)
+    for reading in () if all(results) else readings(call):
+        other = dataclasses.replace(call, kwargs={**call.kwargs, **reading})
+        if all(retried := _judge_all(other, reference(other), actual, backend)):
+            return retried
+    return results
+
+
+def _judge_all(
+    call: Call, expected: Sequence[Tensor], actual: Sequence[Any], backend: Backend
+) -> tuple[Comparison, ...]:
     pairs = enumerate(zip(expected, actual, strict=True))
-    return tuple(_judge(call, index, want, torch.as_tensor(got), backend) for index, (want, got) in pairs)
+    return tuple(_judge(call, index, want, as_tensor(got), backend) for index, (want, got) in pairs)
 
 
 def _judge(call: Call, index: int, expected: Tensor, actual: Tensor, backend: Backend) -> Comparison:
     form, budget = output_format(call, backend, index, expected), backend.budget(call)
     expected = expected.double() if form.is_float else as_integers(expected, actual, form.torch_dtype)
+    if form.is_float and budget.stepwise:
+        budget = replace(budget, inner=relative_noise(call, budget, form) / form.eps)
     inputs = {each.name: each.drawn if call.from_source else each.stored for each in call.operands}
     options: dict[str, Any] = {
         "rounding": backend.rounding(call),
@@ -72,44 +83,37 @@ def _judge(call: Call, index: int, expected: Tensor, actual: Tensor, backend: Ba
     }
     # Noise only ever loosens the verdict and costs more than it, so it is worked out when needed.
     result = compare(expected, actual, form, **options)
-    if result.passed or not form.is_float or result.atol is None:
+    if result.passed or result.atol is None or not (form.is_float and (call.op.noise or call.sums_gradients)):
         return result
-    scale = noise_scale(call, index, expected, form, backend)
-    return result if scale is None else compare(expected, actual, form, scale=scale, **options)
+    return compare(expected, actual, form, scale=noise_scale(call, index, expected, form, budget), **options)
 
 
-def summed_noise(
-    op: Callable,
-    noise: Callable,
-    index: int,
-    y: Tensor,
-    eps: float,
-    acc: float,
-    *inputs: Tensor,
-    **keywords: Any,
-) -> Tensor:
+def summed_noise(op: Callable, noise: Callable, index: int, y: Tensor, *args: Any, **keywords: Any) -> Tensor:
     """The noise of a gradient that is summed over broadcast dimensions. Its terms' errors are independent."""
-    inputs = torch.broadcast_tensors(*inputs)
+    (eps, acc, tiny), inputs = args[:3], torch.broadcast_tensors(*args[3:])
     terms = op(*inputs, **keywords)[index].abs()
-    each = (2 * eps * terms + abs(noise(index, terms, eps, acc, *inputs, **keywords))).nan_to_num(0, 0)
+    each = 2 * eps * terms + tiny + abs(noise(index, terms, eps, acc, tiny, *inputs, **keywords))
     return each.square().sum_to_size(y.shape).sqrt() + 2 * acc * terms.sum_to_size(y.shape)
 
 
-def noise_scale(call: Call, index: int, expected: Tensor, form: Format, backend: Backend) -> Tensor | None:
+def noise_unit(budget: Budget, form: Format) -> float:
+    """What `compare` multiplies `scale` and `budget.inner` by."""
+    return form.eps if budget.stepwise else min(form.eps, FORMATS["float32"].eps)
+
+
+def relative_noise(plan: Plan, budget: Budget, form: Format) -> float:
+    """The noise in proportion to the reference. It grows where an operand is coarser than the output."""
+    eps = precision(plan, form)[0] if budget.stepwise else noise_unit(budget, form)
+    return budget.inner * eps
+
+
+def noise_scale(call: Call, index: int, expected: Tensor, form: Format, budget: Budget) -> Tensor:
     """The op's noise, as the `scale` that `compare` takes."""
-    budget, (eps, acc) = backend.budget(call), precision(call, form)
-    # A step may be stored in the format of an operand that is coarser than the output.
-    coarse = budget.stepwise and eps > form.eps
-    if not (call.op.noise or call.sums_gradients or coarse):
-        return None
     function = call.op.noise_function
     if call.sums_gradients:
         function = partial(summed_noise, call.op.function, function)
-    value = function(index, expected, eps, acc, *call.exact_inputs(), **call.op_kwargs)
-    noise = torch.as_tensor(value, dtype=torch.float64).abs().nan_to_num(0, 0)
-    if coarse:
-        noise = torch.maximum(noise, budget.inner * eps * expected.abs())
-    return noise / (form.eps if budget.stepwise else min(form.eps, FORMATS["float32"].eps))
+    noise = function(index, expected, *precision(call, form), *call.exact_inputs(), **call.op_kwargs)
+    return (torch.as_tensor(noise, dtype=torch.float64) / noise_unit(budget, form)).nan_to_num_(0, 0, 0)
 
 
 def verdict(outputs: Sequence[Comparison], e2e_ms: float | None = None) -> Outcome:

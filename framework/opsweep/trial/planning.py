@@ -110,6 +110,9 @@ def _check_operands(op: Op, slots: tuple[Slot, ...], kwargs: dict[str, Any]) -> 
         raise Invalid(f"{op.name} takes floating-point operands")
     if op.takes == "integer" and any(floats):
         raise Invalid(f"{op.name} takes integer operands")
+    moves = op.gives == "truth" or op.family in ("movement", "typecast", "custom")
+    if not moves and any(slot.dtype == "bool" and slot.variable not in op.mask for slot in slots):
+        raise Invalid(f"{op.name} takes numbers, not bool")
     exact = not any(floats) and op.gives != "truth" and op.family != "custom"
     if exact and (name := next((name for name in op.keywords if type(kwargs.get(name)) is float), None)):
         raise Invalid(f"{op.name} on integers takes a whole number as {name}, not {kwargs[name]}")

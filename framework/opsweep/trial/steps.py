@@ -5,20 +5,18 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from opsweep.backends import Backend
-from opsweep.errors import InputError, Unsupported
+from opsweep.errors import Unsupported
 from opsweep.formats import FORMATS, convert
-from opsweep.formats.rounding import as_tensor
 from opsweep.inputs import draw as drawing
 from opsweep.model import Outcome
-from opsweep.ops.call import Call, Operand, Plan, as_outputs
+from opsweep.ops.call import Call, Operand, Plan
 from opsweep.trial import planning
-from opsweep.trial.functions import signature
 from opsweep.trial.judging import judge, verdict
+from opsweep.trial.referencing import reference
 
 __all__ = ["bind", "draw", "execute", "judge", "reference", "run_trial", "verdict"]
 
@@ -60,28 +58,6 @@ def bind(plan: Plan, tensors: Sequence[Tensor]) -> Call:
         for slot, drawn in zip(plan.operands, tensors, strict=True)
     )
     return Call(**vars(plan) | {"operands": operands})
-
-
-def reference(call: Call, from_source: bool | None = None) -> list[Tensor]:
-    """The exact outputs: float64, or integers and truth values. `from_source` overrides the vector's choice."""
-    tensors = call.exact_inputs(from_source)
-    if call.reference:
-        takes = signature(call.reference)
-        defaults = {name: value for name, value in call.op.keywords.items() if name in takes.named}
-        keywords = {name: value for name, value in call.kwargs.items() if takes.takes(name)}
-        outputs = as_outputs(call.reference(*(each.clone() for each in tensors), **defaults | keywords))
-        if not outputs or not all(
-            isinstance(each, Tensor | np.ndarray | np.generic | float | int) for each in outputs
-        ):
-            raise InputError(f"`reference` must return a tensor or several, not {outputs!r:.80}")
-    else:
-        try:
-            outputs = as_outputs(call.op.function(*tensors, **call.op_kwargs))
-        except (RuntimeError, IndexError, TypeError, ValueError) as error:
-            if "allocate" in str(error):
-                raise
-            raise planning.refusal(call.op, error) from None
-    return list(map(as_tensor, outputs))
 
 
 def execute(call: Call, backend: Backend, device: Any) -> list[Tensor]:
