@@ -81,6 +81,11 @@ class Backend(ABC):
         """The kind of hardware. A worker reads it again once the device is open."""
         return "cpu"
 
+    @property
+    def resource(self) -> str:
+        """The Ray resource that a worker takes one of. It must be known without a device."""
+        return "CPU"
+
     # In a worker.
 
     def prepare(self) -> None:  # noqa: B027

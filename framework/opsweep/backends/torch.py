@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from opsweep.backends.base import Backend, Script
 from opsweep.errors import InfrastructureError, Unsupported, unknown
 from opsweep.formats import FORMATS, get_format
+from opsweep.model import Status
 from opsweep.ops.call import Call, Plan, Slot, as_outputs
 
 if TYPE_CHECKING:
@@ -43,6 +44,10 @@ class TorchBackend(Backend):
     @property
     def arch(self) -> str:
         return self._device.partition(":")[0]
+
+    @property
+    def resource(self) -> str:
+        return "CPU" if self.arch == "cpu" else "GPU"
 
     def devices(self) -> list[str] | None:
         if self._device == "cpu":
@@ -133,6 +138,18 @@ class TorchBackend(Backend):
             result = function(*tensors, **call.kwargs)
             wait()
         return result
+
+    def usable(self, status: Status) -> bool:
+        """After an illegal access or a device-side assertion, every CUDA call in the process fails."""
+        if self.arch == "cpu":
+            return True
+        import torch
+
+        try:
+            torch.cuda.synchronize()
+        except RuntimeError:
+            return False
+        return True
 
     def script(self, plan: Plan) -> Script:
         return self._script(plan, "kernel" if plan.kernel else "op")

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, Literal
 
-from opsweep.comparison import Budget
+from opsweep.comparison import EXACT, Budget
 from opsweep.values.source import literal
 
 Shape = tuple[int, ...]
@@ -44,8 +44,8 @@ class Op:
     """The error that rounding inside a sound kernel causes, where terms cancel or a step is ill-conditioned.
 
     An expression (or one an output) over the tensors, the keywords, the reference `y`, and the relative
-    precision of a stored step (`eps`) and of the arithmetic inside a kernel (`acc`). `tiny` is the gap
-    between the smallest values that a step can be stored as.
+    precision of a stored step (`eps`) and of the arithmetic inside a kernel (`acc`). `tiny` is what a
+    step can lose when it underflows.
     """
     takes: Literal["float", "integer", "any"] = "float"
     gives: Literal["value", "total", "truth", "index"] = "value"
@@ -151,6 +151,14 @@ def family(name: str, *ops: Op) -> list[Op]:
 
 def backward(op: Op, name: str = "", **changes: Any) -> Op:
     """The op's backward form, through autograd. It takes `grad` first, and returns a gradient an input."""
+    if op.elementwise and changes.get("budget") is not EXACT:
+        # The derivative can underflow before `grad` scales it up again.
+        noise, underflow = changes.get("noise", ""), "2 * tiny * (1 + grad.abs())"
+        added = tuple(
+            f"abs({each}) + {underflow}" if each else underflow
+            for each in ([noise] if isinstance(noise, str) else noise)
+        )
+        changes["noise"] = added[0] if isinstance(noise, str) else added
     fields = {
         "budget": STEPWISE,
         "noise": "",

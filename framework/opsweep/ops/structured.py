@@ -26,9 +26,10 @@ def _affine(shape: Shape, _second: Shape | None) -> tuple[Shape, ...]:
     return shape, shape[-1:], shape[-1:]
 
 
-def _gated(name: str, activation: str, noise: str = "") -> Op:
-    source = f"a.chunk(2, dim)[0] * {activation}(a.chunk(2, dim)[1])"
-    return Op(name, source, LOGITS, ALONG, budget=STEPWISE, noise=noise)
+def _gated(name: str, activation: str, noise: str) -> Op:
+    value, gate = "a.chunk(2, dim)[0]", "a.chunk(2, dim)[1]"
+    noise = f"{noise} * {value} * (1 + {gate}.abs())"
+    return Op(name, f"{value} * {activation}({gate})", LOGITS, ALONG, budget=STEPWISE, noise=noise)
 
 
 def _moves(name: str, source: str, **keywords: object) -> Op:
@@ -122,10 +123,10 @@ NORMS = family(
     ),
     _normalized("normalize_hw", "(-2, -1)"),
     _normalized("normalize_global", "None"),
-    _gated("glu", "torch.sigmoid"),
-    _gated("reglu", "torch.relu"),
-    _gated("geglu", "F.gelu", "4 * acc * a.chunk(2, dim)[0] * a.chunk(2, dim)[1]"),
-    _gated("swiglu", "F.silu"),
+    _gated("glu", "torch.sigmoid", "tiny"),
+    _gated("reglu", "torch.relu", "tiny"),
+    _gated("geglu", "F.gelu", "(4 * acc + tiny)"),
+    _gated("swiglu", "F.silu", "tiny"),
 )
 
 PRODUCTS = family(

@@ -10,7 +10,7 @@ from opsweep.trial.axes import check_axes
 from opsweep.trial.planning import Invalid, plan
 
 if TYPE_CHECKING:
-    from opsweep.trial.steps import bind, draw, execute, judge, reference, run_trial, verdict
+    from opsweep.trial.steps import bind, draw, execute, judge, reference, run_trial, verdict, warm_up
 
 __all__ = [
     "Invalid",
@@ -23,6 +23,7 @@ __all__ = [
     "reference",
     "run_trial",
     "verdict",
+    "warm_up",
 ]
 
 

@@ -22,8 +22,13 @@ from opsweep.trial.referencing import readings, reference
 def precision(plan: Plan, output: Format) -> tuple[float, float, float]:
     """`eps`, `acc` and `tiny` for an op's noise. A step may be stored in the coarsest format of the call."""
     forms = [output, *(FORMATS[slot.dtype] for slot in plan.operands if slot.variable not in plan.op.mask)]
-    eps = max(form.eps for form in forms if form.is_float)
-    return eps, min(eps, FORMATS["float32"].eps), max(form.tiny * form.eps for form in forms if form.is_float)
+    floats = [form for form in forms if form.is_float]
+    inside = FORMATS["float64" if all(form.bits == 64 for form in floats) else "float32"]
+    return (
+        max(form.eps for form in floats),
+        inside.eps,
+        max(inside.tiny, *(form.tiny * form.eps for form in floats)),
+    )
 
 
 def output_format(plan: Plan, backend: Backend, index: int, expected: Tensor) -> Format:

@@ -2,23 +2,26 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from opsweep.backends import Backend
+from opsweep import comparison
+from opsweep.backends import Backend, get_backend
 from opsweep.errors import Unsupported
 from opsweep.formats import FORMATS, convert
 from opsweep.inputs import draw as drawing
 from opsweep.model import Outcome
 from opsweep.ops.call import Call, Operand, Plan
 from opsweep.trial import planning
+from opsweep.trial.axes import backend_axes
 from opsweep.trial.judging import judge, verdict
 from opsweep.trial.referencing import reference
 
-__all__ = ["bind", "draw", "execute", "judge", "reference", "run_trial", "verdict"]
+__all__ = ["bind", "draw", "execute", "judge", "reference", "run_trial", "verdict", "warm_up"]
 
 
 def run_trial(
@@ -68,3 +71,12 @@ def execute(call: Call, backend: Backend, device: Any) -> list[Tensor]:
     if backend.op_seconds is None:
         backend.op_seconds = time.perf_counter() - start
     return outputs
+
+
+def warm_up() -> None:
+    """Do every slow import and load every compiled loop, so that no vector's time pays for them."""
+    comparison.warm_up()
+    backend_axes()
+    # Autograd imports this on first use. A backward pass would too, but no fork may follow one.
+    import_module("torch.fx.experimental.symbolic_shapes")
+    run_trial({"op": "add", "shape": [2], "dtype": "bfloat16"}, 0, get_backend("torch"), "cpu")
