@@ -19,6 +19,8 @@ class Checkout(Struct, frozen=True):
     """The folder that holds the modules."""
     paths: tuple[str, ...] = ()
     """For the front of `sys.path`."""
+    root: str | None = None
+    """The working directory while a module is imported, for those that read files by a relative path."""
     backend: str | None = None
     """For modules that name none."""
     preload: tuple[str, ...] = ()

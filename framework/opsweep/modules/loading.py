@@ -1,7 +1,10 @@
 """Importing a sweep module. This runs the user's code, so callers do it in a worker."""
 
+import os
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import Enum
@@ -78,10 +81,11 @@ def load_sweep(folder: SweepFolder, name: str) -> Sweep:
     _enter(folder.checkout)
     seed_everything(0)
     try:
-        module = _import(folder, name, file)
-        _check_contract(module)
-        # Generators among the axes run here, so this is part of the import too.
-        suites = read_suites(module.parameters, objects)
+        with _working_in(folder.checkout.root):
+            module = _import(folder, name, file)
+            _check_contract(module)
+            # Generators among the axes run here, so this is part of the import too.
+            suites = read_suites(module.parameters, objects)
     except (InputError, KeyboardInterrupt):
         raise
     except BaseException as error:
@@ -102,9 +106,19 @@ def load_sweep(folder: SweepFolder, name: str) -> Sweep:
 def _enter(checkout: Checkout) -> None:
     sys.path[:0] = checkout.paths
     # At the end, so that a sweep named `copy` or `torch` hides no library.
-    sys.path += [checkout.sweeps, str(Path(checkout.sweeps).parent)]
+    sys.path += [str(Path(checkout.sweeps).parent), checkout.sweeps]
     if checkout.prepare:
         resolve_name(checkout.prepare)()
+
+
+@contextmanager
+def _working_in(directory: str | None) -> Iterator[None]:
+    before = Path.cwd()
+    os.chdir(directory or before)
+    try:
+        yield
+    finally:
+        os.chdir(before)
 
 
 def _import(folder: SweepFolder, name: str, file: Path) -> ModuleType:

@@ -1,0 +1,51 @@
+"""Recognises a tt-metal checkout, and gives its modules what tt-metal's own scripts give them."""
+
+import random
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from opsweep.modules import Checkout
+
+SWEEPS = Path("tests/sweep_framework/sweeps")
+_SEED_DRAW = (0, 20_000_000)
+_randint = random.randint
+
+
+def recognise(folder: Path) -> Checkout | None:
+    """`folder` is a checkout, its `tests/sweep_framework`, its sweeps folder, or a folder inside that."""
+    for root in (folder, *folder.parents):
+        sweeps = root / SWEEPS
+        if (folder in (root, sweeps.parent) or folder.is_relative_to(sweeps)) and sweeps.is_dir():
+            return Checkout(
+                sweeps=str(folder if folder.is_relative_to(sweeps) else sweeps),
+                paths=(str(sweeps.parent), str(root)),
+                root=str(root),
+                backend="ttnn",
+                preload=("torch", "ttnn", "pytest", "opsweep.ttmetal.values"),
+                prepare=f"{__name__}:prepare",
+            )
+    return None
+
+
+def prepare() -> None:
+    random.randint = _randint_or_data_seed
+    with suppress(ImportError):  # which each module that needs ttnn will report
+        import ttnn
+
+        # Device fixtures still ask for it, though TT-NN has dropped that architecture.
+        vars(ttnn.device).setdefault("is_grayskull", lambda device=None: False)
+
+
+def _randint_or_data_seed(a: int, b: int) -> int:
+    """Most modules begin `run` with `torch.manual_seed(random.randint(0, 20000000))`.
+
+    That draw gives the vector's own data seed, so the stored seed is the one that a unit test passes to
+    torch, and a seed from a bug report gives the reporter's tensors. Any later draw is left alone.
+    """
+    if (a, b) == _SEED_DRAW and (torch := sys.modules.get("torch")):
+        data_seed = torch.initial_seed()
+        if random.getstate() == random.Random(data_seed).getstate():
+            _randint(a, b)
+            return int(data_seed)
+    return _randint(a, b)
