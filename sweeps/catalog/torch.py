@@ -1,0 +1,9 @@
+"""Every op of the catalog on PyTorch. `--backend torch-compile` puts the same vectors to the compiler."""
+
+from .suites import suites
+
+parameters = suites(
+    dtypes=["float32", "bfloat16", "float16", "float64"],
+    integers=["int32", "int64", "int16"],
+    layouts=["contiguous", "strided"],
+)
