@@ -8,7 +8,6 @@ from typing import Any
 
 from opsweep.cli.output import command_line, say
 from opsweep.model import FAILURES, Result, Run
-from opsweep.query import tally
 from opsweep.runner import Progress, RunReport
 from opsweep.runner.plan import Plan
 
@@ -72,7 +71,7 @@ class ShownProgress(Progress):
             self._bar.stop()
 
     def sum_up(self, report: RunReport) -> None:
-        totals, run = tally(report.counts), ["--run-id", report.run.id]
+        totals, run = report.totals, ["--run-id", report.run.id]
         counted = ", ".join(f"{totals[name]:,} {words}" for name, words in _WORDS.items() if totals[name])
         say(f"{counted or 'no results'} in {time.monotonic() - self._started:.1f} s")
         down = report.count(lambda each: each.kind == "infrastructure")

@@ -5,6 +5,7 @@ numbers, and the vectors are drawn from it one at a time.
 """
 
 import math
+import os
 import re
 import sys
 import time
@@ -16,7 +17,8 @@ from random import Random
 
 from msgspec import Struct
 
-from opsweep.errors import InputError
+from opsweep.backends import backend_names
+from opsweep.errors import InputError, unknown
 from opsweep.generation.thinning import Row, Thinning, sample_rows
 from opsweep.model import Suite, Vector
 from opsweep.modules import Axis, Sweep, SweepFolder, load_sweep
@@ -76,6 +78,8 @@ class ModuleInfo(Struct, frozen=True):
     preload: tuple[str, ...]
     """What its workers should start with."""
     suites: tuple[str, ...]
+    packages: tuple[str, ...]
+    """The paths of the project's own packages that it imports."""
 
 
 def expand_module(
@@ -87,14 +91,17 @@ def expand_module(
 ) -> tuple[ModuleInfo, list[Expansion | InputError]]:
     """Expand the suites in `only`; all of them if it is empty, none if it is None."""
     sweep = load_sweep(folder, name)
+    if sweep.backend and sweep.backend not in backend_names():
+        raise unknown("backend", sweep.backend, backend_names())
     preload = [library for library in SLOW_IMPORTS if library in sys.modules]
     if sweep.declarative:
         preload.append("opsweep.trial:warm_up")
     elif _USES_NUMERICS.search(folder.file(name).read_bytes()):
         preload.append("opsweep.comparison:warm_up")
     has_fixture = hasattr(sweep.module, "mesh_device_fixture")
+    packages = _project_packages(folder)
     info = ModuleInfo(
-        name, sweep.backend, sweep.declarative, has_fixture, tuple(preload), tuple(sweep.suites)
+        name, sweep.backend, sweep.declarative, has_fixture, tuple(preload), tuple(sweep.suites), packages
     )
     expansions: list[Expansion | InputError] = []
     for suite in sweep.suites:
@@ -105,6 +112,15 @@ def expand_module(
             except InputError as error:
                 expansions.append(InputError(f"suite {suite!r}: {error}"))
     return info, expansions
+
+
+def _project_packages(folder: SweepFolder) -> tuple[str, ...]:
+    roots = {*folder.checkout.paths, str(folder.path.parent)}
+    specs = [
+        getattr(module, "__spec__", None) for name, module in list(sys.modules.items()) if "." not in name
+    ]
+    places = [spec.submodule_search_locations or [spec.origin or ""] for spec in specs if spec]
+    return tuple(path for paths in places for path in paths if os.path.dirname(path) in roots)
 
 
 def expand_suite(sweep: Sweep, name: str, thinning: Thinning, tag: str) -> Expansion:

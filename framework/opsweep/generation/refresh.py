@@ -15,7 +15,7 @@ from opsweep.settings import settings
 from opsweep.store import Store
 
 EXPANSION_TIMEOUT = 900.0
-_IMPORT = re.compile(rb"^(?:import|from) (\w+)", re.MULTILINE)
+_IMPORT = re.compile(rb"^[ \t]*(?:import|from) ([\w, ]+)", re.MULTILINE)
 _Expanded = Iterator[tuple[ModuleInfo, list[Expansion]]]
 
 
@@ -120,9 +120,9 @@ def _expand(
 
 
 def _evident_imports(folder: SweepFolder, name: str) -> list[str]:
-    """What the module is sure to import. The child would tell, but only after paying for it once more."""
+    """What the module's source imports. The child would tell, but only after paying for it once more."""
     try:
-        imported = {found.decode() for found in _IMPORT.findall(folder.file(name).read_bytes())}
+        imported = re.findall(r"\w+", b" ".join(_IMPORT.findall(folder.file(name).read_bytes())).decode())
     except (InputError, OSError):  # the child reports it
         return []
     return [library for library in SLOW_IMPORTS if library in imported]

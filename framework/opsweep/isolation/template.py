@@ -12,6 +12,8 @@ from multiprocessing.connection import Connection
 from opsweep.isolation.child import Child
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+# A fixed hash seed gives a module's sets one order, and a child has no terminal for a debugger.
+_ENVIRONMENT = {"PYTHONHASHSEED": "0", "PYTHONBREAKPOINT": "0"}
 # It gets the owner's import path, and never imports the owner's __main__, so scripts need no guard.
 _BOOT = (
     "import sys; owner = int(sys.argv[1]); sys.path[:] = sys.argv[2:]; del sys.argv[1:]; "
@@ -42,8 +44,7 @@ class Template:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                # A fixed hash seed gives a module's sets one order. Thread pools don't survive a fork.
-                env=os.environ | {"PYTHONHASHSEED": "0"} | thread_limits(1),
+                env=os.environ | _ENVIRONMENT | thread_limits(1),  # thread pools don't survive a fork
                 start_new_session=True,  # Ctrl-C is the owner's to handle
             )
 

@@ -11,7 +11,7 @@ from opsweep.model.outcome import (
     Status,
 )
 from opsweep.model.records import Result, Run, Suite, Task, Vector
-from opsweep.model.selection import METRICS, Selection, Threshold
+from opsweep.model.selection import METRICS, Selection, Threshold, read_selection
 
 __all__ = [
     "FAILURES",
@@ -30,4 +30,5 @@ __all__ = [
     "Task",
     "Threshold",
     "Vector",
+    "read_selection",
 ]

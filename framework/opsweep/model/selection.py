@@ -1,13 +1,14 @@
 """How a user picks vectors and results."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
 from opsweep.errors import InputError, unknown
-from opsweep.model.outcome import Kind, Status
+from opsweep.model.outcome import FAILURES, KINDS, STATUSES, Kind, Status
 
 Metric = Literal["pcc", "atol", "rtol", "ulp", "floor_pcc", "duration_ms", "e2e_ms"]
 METRICS: tuple[Metric, ...] = get_args(Metric)
@@ -67,6 +68,41 @@ class Selection(Struct, frozen=True):
         for suite in self.suites:
             if suite not in known:
                 raise unknown("suite", suite, known, where)
+
+
+def read_selection(**typed: Any) -> Selection:
+    """A selection from fields as users type them: lists of text, in any letter case, with bounds as text."""
+    for name, read in _READERS.items():
+        if name in typed:
+            typed[name] = tuple(each for text in typed[name] for each in read(text))
+    return Selection(**typed)
+
+
+def _one_of(what: str, name: str, valid: tuple[Any, ...]) -> Any:
+    if name not in valid:
+        raise unknown(what, name, valid)
+    return name
+
+
+def _threshold(text: str) -> Threshold:
+    found = re.fullmatch(
+        r"(\w+) *(<=|>=|<|>) *([-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf))", text.strip().lower()
+    )
+    if not found:
+        raise InputError(f"a bound on a metric looks like 'pcc<0.99', not {text!r}")
+    op: Any = found[2]
+    return Threshold(_one_of("metric", found[1], METRICS), op, float(found[3]))
+
+
+_READERS: dict[str, Callable[[str], Iterable[Any]]] = {
+    **dict.fromkeys(("modules", "skip_modules", "suites", "where"), lambda text: [text]),
+    "vector_ids": lambda text: [text.lower()],
+    "statuses": lambda text: (
+        FAILURES if text.upper() == "FAIL" else [_one_of("status", text.upper(), STATUSES)]
+    ),
+    "kinds": lambda text: [_one_of("kind", text.lower(), KINDS)],
+    "thresholds": lambda text: [_threshold(text)],
+}
 
 
 def _matches(name: str, pattern: str) -> bool:

@@ -2,7 +2,7 @@
 
 from opsweep.query.lookup import NotFound, check_prefixes, find_run, find_vectors, stored_vectors
 from opsweep.query.records import frame, jsonable, result_record, run_record, vector_record
-from opsweep.query.selected import counts, counts_by_run, results, summary, tally
+from opsweep.query.selected import counts, counts_by_run, resolve, results, summary, tally
 
 __all__ = [
     "NotFound",
@@ -13,6 +13,7 @@ __all__ = [
     "find_vectors",
     "frame",
     "jsonable",
+    "resolve",
     "result_record",
     "results",
     "run_record",

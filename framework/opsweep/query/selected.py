@@ -19,16 +19,16 @@ TALLIES = ("total", "passed", "limited", "failed", "xfailed", "xpassed", "not_ru
 
 def results(store: Store, selection: Selection, limit: int | None = None) -> Iterator[Result]:
     """Each vector's latest result, or with a run, a data seed or `all`, every one that matches."""
-    return _results(store, _resolve(store, selection), Where(selection.where), limit)
+    return _results(store, resolve(store, selection), Where(selection.where), limit)
 
 
 def counts(store: Store, selection: Selection) -> list[Count]:
-    return _counts(store, _resolve(store, selection), Where(selection.where))
+    return _counts(store, resolve(store, selection), Where(selection.where))
 
 
 def counts_by_run(store: Store, selection: Selection) -> Iterator[tuple[Run, list[Count]]]:
     """Newest first."""
-    chosen = _resolve(store, selection)
+    chosen = resolve(store, selection)
     for run in reversed(store.runs()):
         if chosen and run.id in (chosen.run_ids or [run.id]):
             yield (
@@ -75,7 +75,7 @@ def summary(counted: Iterable[Count]) -> list[dict[str, Any]]:
     return [dict(zip(keys, key, strict=True)) | tally(group) for key, group in sorted(groups.items())]
 
 
-def _resolve(store: Store, selection: Selection) -> Filter | None:
+def resolve(store: Store, selection: Selection) -> Filter | None:
     """The selection in exact names; None if it leaves nothing. A name that the store lacks is an error."""
     modules: list[str] = []
     if selection.modules or selection.skip_modules or selection.suites or selection.tag or selection.backend:

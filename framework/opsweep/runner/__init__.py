@@ -1,5 +1,6 @@
 """Running vectors in workers, and recording what comes of them."""
 
+from opsweep.runner.continuing import earlier_run
 from opsweep.runner.controller import Progress, RunReport, run_sweeps
 from opsweep.runner.executor import Executor
 from opsweep.runner.job import Job
@@ -7,4 +8,14 @@ from opsweep.runner.pool import Pool
 from opsweep.runner.replay import Replayer
 from opsweep.runner.request import Request
 
-__all__ = ["Executor", "Job", "Pool", "Progress", "Replayer", "Request", "RunReport", "run_sweeps"]
+__all__ = [
+    "Executor",
+    "Job",
+    "Pool",
+    "Progress",
+    "Replayer",
+    "Request",
+    "RunReport",
+    "earlier_run",
+    "run_sweeps",
+]

@@ -1,12 +1,13 @@
 """One run, from the request to its last stored result."""
 
 import os
-import re
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import chain
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -16,14 +17,16 @@ from opsweep.errors import InputError
 from opsweep.isolation import Template
 from opsweep.model import FAILURES, Result, Run
 from opsweep.modules import SweepFolder, find_folder
+from opsweep.runner.continuing import continued, earlier_run, remaining, shared_run
 from opsweep.runner.facts import facts
 from opsweep.runner.in_process import InProcess
 from opsweep.runner.job import Job, Workers
 from opsweep.runner.pinned import Pinned
-from opsweep.runner.plan import Part, Plan, make_plan, remaining
+from opsweep.runner.plan import Part, Plan, make_plan
 from opsweep.runner.pool import Pool
 from opsweep.runner.recorder import Recorder
 from opsweep.runner.request import Request
+from opsweep.runner.reruns import Reruns
 from opsweep.settings import settings
 from opsweep.store import Count, Filter, Store
 
@@ -47,6 +50,13 @@ class RunReport:
 
     def count(self, wanted: Callable[[Count], object] = lambda _: True) -> int:
         return sum(each.results for each in self.counts if wanted(each))
+
+    def __bool__(self) -> bool:
+        return self.exit_status == 0
+
+    @property
+    def totals(self) -> dict[str, Any]:
+        return query.tally(self.counts)
 
     @property
     def exit_status(self) -> int:
@@ -72,18 +82,18 @@ def run_sweeps(
     pinned: Sequence[Pinned] | None = None,
     workers: int | None = None,
     in_process: bool = False,
+    ray: str | None = None,
     progress: Progress | None = None,
 ) -> RunReport:
     """`run_id` names the run to resume, or else the new one. Shards that name the same run share it."""
     progress = progress or Progress()
+    if in_process and ray:
+        raise InputError("choose one of --in-process and --ray")
     if request.backend:
         get_backend(request.backend)
-    if request.sweeps:
-        request = replace(request, sweeps=os.path.abspath(request.sweeps))
-    request = replace(request, vector_files=tuple(map(os.path.abspath, request.vector_files)))
-    run = _earlier_run(store, request, run_id, resume)
-    if run:
-        request = replace(Request.of(run), shard=request.shard or Request.of(run).shard)
+    request = request.absolute()
+    if run := earlier_run(store, request, run_id, resume):
+        request = continued(request, run)
     request = replace(
         request, selection=replace(request.selection, tag=request.selection.tag or settings().tag)
     )
@@ -91,52 +101,49 @@ def run_sweeps(
     plan = make_plan(store, folder, template, request, pinned)
     if not plan.parts:
         raise InputError("\n".join(plan.errors))
+    fresh = _new_run(run_id, folder, request, [job for job, _ in _jobs(plan, folder, request)])
+    if request.shard and not run and not run_id:
+        run_id, run = shared_run(store, request, fresh.commit, plan.parts)
+        fresh = replace(fresh, id=run_id)
     if run:
         plan.parts = remaining(plan.parts, store, run.id)
-    jobs = _jobs(plan, folder, request)
-    run = replace(run, finished=None) if run else _new_run(run_id, folder, request, [job for job, _ in jobs])
+    run = replace(run or fresh, finished=None)
     store.put_run(run)
     progress.start(run, plan)
-    try:
+    with suppress(KeyboardInterrupt):
         with closing(Recorder(store)) as recorder:
-            for job, parts in jobs:
+            for job, parts in _jobs(plan, folder, request):
                 job = replace(job, run_id=run.id)
-                pool: Workers = (
-                    InProcess(job) if in_process else Pool(job, template, workers or settings().workers)
-                )
-                with closing(pool):
-                    for results in pool.run(chain.from_iterable(part.tasks() for part in parts)):
-                        recorder.add(results)
-                        progress.advance(results)
+                with closing(_workers(job, parts, template, workers, in_process, ray)) as pool:
+                    _run_job(pool, parts, request, recorder, progress)
         store.put_run(run := replace(run, finished=time.time()))
-    except KeyboardInterrupt:
-        pass
     return RunReport(run, store.counts(Filter(run_ids=(run.id,))), plan.errors, run.finished is None)
 
 
-def _earlier_run(store: Store, request: Request, run_id: str | None, resume: bool) -> Run | None:
-    if run_id and not resume and (not re.fullmatch(r"\w[\w.-]{0,99}", run_id, re.ASCII) or run_id == "last"):
-        raise InputError(f"{run_id!r} can't name a run: use up to 100 letters, digits, dots and dashes")
-    if run_id:
-        run = (
-            query.find_run(store, run_id)
-            if resume
-            else next((r for r in store.runs() if r.id == run_id), None)
-        )
-        if run and not resume and not request.shard:
-            raise InputError(f"run {run_id} exists already; add --resume to go on with it")
-        if run and not request.fits(run):
-            raise InputError(f"run {run.id} was started with other options: {run.request}")
-        return run
-    if not resume:
-        return None
-    tag = request.selection.tag or settings().tag
-    # Imported runs have no request. With nothing to go on with, the same command starts afresh.
-    fitting = [run for run in store.runs() if run.request and run.tag == tag and request.fits(run)]
-    fitting = [run for run in fitting if request.shard in (None, Request.of(run).shard)]
-    if not fitting and not request.stated():
-        raise InputError("there is no run to resume")
-    return max(fitting, key=lambda run: (run.finished is None, run.started), default=None)
+def _workers(
+    job: Job, parts: list[Part], template: Template, count: int | None, in_process: bool, ray: str | None
+) -> Workers:
+    if in_process:
+        return InProcess(job)
+    if not ray:
+        return Pool(job, template, count or settings().workers)
+    if not find_spec("ray"):
+        raise InputError("--ray needs Ray: install opsweep with its `ray` extra")
+    from opsweep.runner.cluster.pool import RayPool
+
+    return RayPool(job, ray, {package for part in parts for package in part.module.packages}, count)
+
+
+def _run_job(
+    pool: Workers, parts: list[Part], request: Request, recorder: Recorder, progress: Progress
+) -> None:
+    reruns = Reruns()
+    for results in pool.run(chain.from_iterable(part.tasks() for part in parts)):
+        recorder.add(results)
+        progress.advance(results)
+        if request.repeat > 1 and request.selection.data_seed is None:
+            reruns.note(results)
+    recorder.add(list(reruns.run(pool)))
 
 
 def _new_run(run_id: str | None, folder: SweepFolder, request: Request, jobs: Sequence[Job]) -> Run:

@@ -2,6 +2,7 @@
 
 import bdb
 import inspect
+import os
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -48,6 +49,7 @@ class Executor:
         self._job, self._watch = job, watch
         self.backend = get_backend(job.backend, job.options)
         self.backend.untimed = self._untimed
+        os.environ.update(self.backend.environment())
         self.error: BaseException | None = None
         """What the last vector raised."""
         self._sweeps: dict[str, Sweep] = {}
@@ -63,13 +65,16 @@ class Executor:
         """Raises `SetupFailed` if the module or the device is not to be had."""
         self.error = None
         if task.vector.invalid is not None:
-            return self._job.result(task, Outcome("NOT_RUN", "invalid", task.vector.invalid), self._arch)
-        if self._sweep is None or self._sweep.name != task.vector.module:
-            self._sweep = self._set_up(task.vector.module)
+            return self._job.not_run(task, task.vector.invalid, self._arch)
+        try:
+            sweep = self.set_up(task.vector.module)
+        except Unsupported as error:
+            self._watch(Phase.IDLE, 0)
+            return self._job.result(task, self._outcome_of(error), self._arch)
         if self._job.perf:
-            self._attempt(self._sweep, task)
+            self._attempt(sweep, task)
         start = time.perf_counter()
-        outcome = self._attempt(self._sweep, task)
+        outcome = self._attempt(sweep, task)
         seconds = time.perf_counter() - start
         self._watch(Phase.IDLE, 0)
         # A mistake in the module is not the failure that an xfail suite expects.
@@ -84,7 +89,10 @@ class Executor:
         self._sweep = self._opener = None
         self._opened.close()
 
-    def _set_up(self, name: str) -> Sweep:
+    def set_up(self, name: str) -> Sweep:
+        """Import a module and open its device, unless it is the one that ran last."""
+        if self._sweep and self._sweep.name == name:
+            return self._sweep
         self._sweep = None
         if not self._sweeps:
             with self._step(Phase.DEVICE, f"backend {self._job.backend} would not start"):
@@ -104,7 +112,7 @@ class Executor:
                     _fixture(fixture) if fixture else self.backend.open()
                 )
                 self._opener, self._arch = opener, self.backend.arch
-        self._timeout = self._job.timeout or sweep.timeout
+        self._sweep, self._timeout = sweep, self._job.timeout or sweep.timeout
         return sweep
 
     @contextmanager
@@ -112,6 +120,8 @@ class Executor:
         self._watch(phase, SETUP_TIMEOUT)
         try:
             yield
+        except Unsupported:
+            raise
         except Exception as error:
             raise SetupFailed(f"{failure}: {_describe(error)}", phase) from error
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from opsweep.model import Outcome, Result, Task
+from opsweep.model import Result, Task
 from opsweep.runner.executor import Executor, SetupFailed
 from opsweep.runner.job import Job
 
@@ -15,14 +15,13 @@ class InProcess:
         failed: dict[str, str] = {}
         for task in tasks:
             module = task.vector.module
-            if module not in failed or task.vector.invalid is not None:
+            if module not in failed:
                 try:
                     yield [self._executor.run(task)]
                     continue
                 except SetupFailed as failure:
                     failed[module] = str(failure)
-            outcome = Outcome("NOT_RUN", "infrastructure", failed[module])
-            yield [self._job.result(task, outcome, self._executor.backend.arch)]
+            yield [self._job.not_run(task, failed[module], self._executor.backend.arch)]
 
     def close(self) -> None:
         self._executor.close()

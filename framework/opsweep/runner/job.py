@@ -67,6 +67,13 @@ class Job(Struct, frozen=True):
             dumps(extra) if extra else "",
         )
 
+    def not_run(self, task: Task, why: str, arch: str) -> Result:
+        """The result for a task that no worker can take."""
+        if task.vector.invalid is not None:
+            return self.result(task, Outcome("NOT_RUN", "invalid", task.vector.invalid), arch)
+        message, _, trace = why.partition("\n")
+        return self.result(task, Outcome("NOT_RUN", "infrastructure", message, trace), arch)
+
 
 class Workers(Protocol):
     """Whatever runs a job's tasks: a pool of processes, this process, or a cluster."""

@@ -14,11 +14,11 @@ from opsweep.errors import InputError
 from opsweep.generation import Expansion, Generation, ModuleInfo, describe_modules, generate
 from opsweep.isolation import Template
 from opsweep.model import FAILURES, Selection, Task, Vector
-from opsweep.modules import SweepFolder
+from opsweep.modules import Sweep, SweepFolder
 from opsweep.runner.pinned import Pinned, read_pinned
 from opsweep.runner.request import Request
 from opsweep.settings import settings
-from opsweep.store import Filter, Store
+from opsweep.store import Store
 from opsweep.values import Where, data_seed, fragment_hash
 
 
@@ -46,7 +46,7 @@ class Plan:
         return sum(part.size for part in self.parts)
 
 
-def choose_backend(asked: str | None, module: ModuleInfo, folder: SweepFolder) -> str:
+def choose_backend(asked: str | None, module: ModuleInfo | Sweep, folder: SweepFolder) -> str:
     return asked or module.backend or settings().backend or folder.checkout.backend or DEFAULT_BACKEND
 
 
@@ -200,24 +200,3 @@ def _shard(parts: Iterable[Part], index: int, count: int) -> list[Part]:
         cut.append(Part(part.module, part.suite, part.backend, size, partial(ours, part, start)))
         start += part.size
     return cut
-
-
-def remaining(parts: Iterable[Part], store: Store, run_id: str) -> list[Part]:
-    """The tasks that have no result in the run yet, or one that says their device was down."""
-
-    def unfinished(part: Part) -> Iterator[Task]:
-        chosen = Filter(run_ids=(run_id,), modules=(part.module.name,), suites=(part.suite,))
-        done = {
-            (each.vector_id, each.repeat) for each in store.results(chosen) if each.kind != "infrastructure"
-        }
-        return (task for task in part.tasks() if (task.vector.id, task.repeat) not in done)
-
-    begun = {(count.module, count.suite) for count in store.counts(Filter(run_ids=(run_id,)))}
-    return [
-        Part(
-            part.module, part.suite, part.backend, sum(1 for _ in unfinished(part)), partial(unfinished, part)
-        )
-        if (part.module.name, part.suite) in begun
-        else part
-        for part in parts
-    ]

@@ -51,6 +51,11 @@ class Pool:
         template.preload(["opsweep.runner.worker", type(self._seats[0].backend).__module__] if places else [])
         template.preload(job.preload)
 
+    @property
+    def why_dead(self) -> str | None:
+        """Why no device is left to run on; None while one is."""
+        return self._trouble if all(seat.retired for seat in self._seats) else None
+
     def run(self, tasks: Iterable[Task]) -> Iterator[list[Result]]:
         self._tasks = iter(tasks)
         while True:
@@ -69,7 +74,9 @@ class Pool:
         """Give work to whoever can take it. Returns whether any is left."""
         seats = [seat for seat in self._seats if not seat.retired]
         if not seats:
-            self._results += [self._not_run(task, self._trouble) for task in self._take(MAX_BATCH)]
+            self._results += [
+                self._job.not_run(task, self._trouble, self._arch) for task in self._take(MAX_BATCH)
+            ]
         for seat in seats:
             if seat.worker and seat.worker.ready and (batch := self._take(seat.worker.batch_size)):
                 seat.worker.give(batch)
@@ -91,7 +98,7 @@ class Pool:
             if self._given_up and (
                 why := self._given_up.get((module, None)) or self._given_up.get((module, suite))
             ):
-                self._results.append(self._not_run(task, why))
+                self._results.append(self._job.not_run(task, why, self._arch))
                 if len(self._results) >= MAX_BATCH:
                     break
             else:
@@ -100,8 +107,7 @@ class Pool:
 
     def _start(self, seat: Seat) -> None:
         threads = max(1, cpu_count() // len(self._seats))
-        environment = thread_limits(threads) | seat.backend.environment()
-        seat.worker = Worker(self._template.fork("opsweep.runner.worker:serve", environment))
+        seat.worker = Worker(self._template.fork("opsweep.runner.worker:serve", thread_limits(threads)))
         memory_limit = psutil.virtual_memory().total // (2 * len(self._seats))
         seat.worker.child.send((replace(self._job, options=seat.backend.options), threads, memory_limit))
 
@@ -176,12 +182,6 @@ class Pool:
         seat.strikes += 1
         if seat.strikes >= _STRIKES:
             seat.retired, self._trouble = True, why
-
-    def _not_run(self, task: Task, why: str) -> Result:
-        if task.vector.invalid is not None:
-            return self._job.result(task, Outcome("NOT_RUN", "invalid", task.vector.invalid), self._arch)
-        message, _, trace = why.partition("\n")
-        return self._job.result(task, Outcome("NOT_RUN", "infrastructure", message, trace), self._arch)
 
     def close(self) -> None:
         """Workers that are between batches get to close their devices. The others are killed."""

@@ -1,8 +1,10 @@
 """What a user asks `run` to do. A run keeps its request, which is how it can be resumed."""
 
+import os
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from opsweep.errors import InputError
 from opsweep.generation import Thinning
@@ -24,6 +26,8 @@ class Request(msgspec.Struct, frozen=True):
     thinning: Thinning = Thinning()
     failed: bool = False
     vector_files: tuple[str, ...] = ()
+    origin: str = ""
+    """Where a front end got its pinned vectors, so that it can supply them again."""
     timeout: float | None = None
     perf: bool = False
     device_perf: bool = False
@@ -49,8 +53,18 @@ class Request(msgspec.Struct, frozen=True):
         return msgspec.convert(run.request, cls)
 
     def fits(self, run: Run) -> bool:
-        """Whether the run was asked for with everything that this request states."""
-        return not _difference(msgspec.structs.replace(self, shard=None).stated(), _as_json(Request.of(run)))
+        """Whether the run was asked for with everything that this request states, as any of its shards."""
+        theirs = Request.of(run)
+        same_cut = not self.shard or (theirs.shard is not None and theirs.shard[1] == self.shard[1])
+        return same_cut and not _difference(replace(self, shard=None).stated(), _as_json(theirs))
+
+    def absolute(self) -> "Request":
+        files = tuple(map(os.path.abspath, self.vector_files))
+        return replace(self, sweeps=self.sweeps and os.path.abspath(self.sweeps), vector_files=files)
+
+    def anywhere(self) -> "Request":
+        """Without the paths, which differ from machine to machine."""
+        return replace(self, sweeps=None, vector_files=())
 
 
 def _as_json(request: Request) -> dict[str, Any]:

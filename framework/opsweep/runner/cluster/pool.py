@@ -1,0 +1,165 @@
+"""The controller's side: it deals tasks out to nodes, and deals them again when a node is lost."""
+
+import logging
+import socket
+import time
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+from urllib.parse import urlsplit
+
+import ray
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+import opsweep
+from opsweep.backends import get_backend
+from opsweep.errors import InfrastructureError, InputError
+from opsweep.model import Result, Task
+from opsweep.runner.cluster.node import Node
+from opsweep.runner.cluster.parcel import pack
+from opsweep.runner.job import Job
+
+_Key = tuple[str, int]
+_SCAN_SECONDS = 5.0
+_CONFIRM_SECONDS = 1.0
+_MAX_LOSSES = 3
+_MAX_BATCH = 10_000
+
+
+@dataclass
+class _Remote:
+    actor: Any
+    workers: int
+    call: Any
+    """The one call that is under way."""
+    owed: dict[_Key, Task] = field(default_factory=dict)
+    doubtful: list[tuple[float, Result]] = field(default_factory=list)
+    """Crashes, until the node has shown that it was not itself going down."""
+    pace: int = 0
+
+
+class RayPool:
+    """`workers` limits the whole cluster's. By default each node runs one for each unit of the resource."""
+
+    def __init__(self, job: Job, address: str, packages: Iterable[str], workers: int | None = None) -> None:
+        self._job, self._limit = job, workers
+        backend = get_backend(job.backend, job.options)
+        self._resource, self._arch = backend.resource, backend.arch
+        parcel = pack(job.folder, packages)
+        self._ours = not ray.is_initialized()
+        if self._ours:
+            _connect(address)
+        self._parcel = ray.put(parcel)
+        self._remotes: dict[str, _Remote] = {}
+        self._tried: set[str] = set()
+        self._returned: deque[Task] = deque()
+        self._losses: Counter[_Key] = Counter()
+        self._trouble = f"no node of the Ray cluster offers the resource {self._resource!r}"
+        self._scan()
+        if not self._remotes:
+            self.close()
+            raise InfrastructureError(self._trouble)
+
+    def _scan(self) -> None:
+        """Start an actor on each node that has none yet, such as one that has just joined."""
+        self._scanned = time.monotonic()
+        for node in ray.nodes():
+            units = workers = int(node["Resources"].get(self._resource, 0))
+            if self._limit:
+                workers = min(units, self._limit - sum(each.workers for each in self._remotes.values()))
+            if node["Alive"] and workers > 0 and node["NodeID"] not in self._tried:
+                self._tried.add(node["NodeID"])
+                # Ray doesn't say which cards a custom resource stands for, so the actor takes them all.
+                claim: dict[str, Any] = {"CPU": {"num_cpus": workers}, "GPU": {"num_gpus": workers}}.get(
+                    self._resource, {"resources": {self._resource: units}}
+                )
+                place = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+                actor: Any = (
+                    ray.remote(Node).options(**{"num_cpus": 0} | claim, scheduling_strategy=place).remote()
+                )
+                call = actor.start.remote(opsweep.__version__, self._job, self._parcel, workers)
+                self._remotes[node["NodeID"]] = _Remote(actor, workers, call)
+
+    def run(self, tasks: Iterable[Task]) -> Iterator[list[Result]]:
+        tasks = iter(tasks)
+
+        def take(count: int) -> list[Task]:
+            batch = [self._returned.popleft() for _ in range(min(count, len(self._returned)))]
+            return batch + list(islice(tasks, count - len(batch)))
+
+        while (waiting := take(1)) or any(remote.owed for remote in self._remotes.values()):
+            self._returned.extendleft(waiting)
+            if not self._remotes or time.monotonic() > self._scanned + _SCAN_SECONDS:
+                self._scan()
+            if not self._remotes:
+                yield [self._job.not_run(task, self._trouble, self._arch) for task in take(_MAX_BATCH)]
+                continue
+            for remote in self._remotes.values():
+                if remote.call is None:
+                    batch = take(
+                        max(0, min(_MAX_BATCH, 2 * remote.workers + 3 * remote.pace) - len(remote.owed))
+                    )
+                    remote.owed |= {(task.vector.id, task.repeat): task for task in batch}
+                    remote.call = remote.actor.exchange.remote(batch) if remote.owed else None
+            calls = {remote.call: name for name, remote in self._remotes.items() if remote.call}
+            ready, _ = ray.wait(list(calls), timeout=0.25)
+            yield [result for call in ready for result in self._hear(calls[call])]
+
+    def _hear(self, name: str) -> list[Result]:
+        remote, now = self._remotes[name], time.monotonic()
+        try:
+            results, why_dead = ray.get(remote.call) or ([], None)
+        except RayError as error:
+            cause = getattr(error, "cause", None) or str(error).partition("\n")[0]
+            return self._lose(name, f"a Ray node was lost: {cause}")
+        remote.call, remote.pace = None, len(results)
+        remote.doubtful += [(now, each) for each in results if each.kind == "crash"]
+        sure = [
+            each
+            for each in results
+            if each.kind != "crash" and not (why_dead and each.kind == "infrastructure")
+        ]
+        while remote.doubtful and (why_dead or remote.doubtful[0][0] < now - _CONFIRM_SECONDS):
+            sure.append(remote.doubtful.pop(0)[1])
+        for result in sure:
+            del remote.owed[result.vector_id, result.repeat]
+        if len(remote.owed) == len(remote.doubtful) > 0:
+            time.sleep(0.01)  # the node has nothing to do, and would answer at once
+        return sure + (self._lose(name, why_dead) if why_dead else [])
+
+    def _lose(self, name: str, why: str) -> list[Result]:
+        remote, self._trouble = self._remotes.pop(name), why
+        ray.kill(remote.actor)
+        self._losses.update(remote.owed.keys())
+        # A vector that takes its node down must not get to try every node of the cluster.
+        hopeless = [remote.owed.pop(key) for key in list(remote.owed) if self._losses[key] >= _MAX_LOSSES]
+        self._returned.extend(remote.owed.values())
+        return [self._job.not_run(task, why, self._arch) for task in hopeless]
+
+    def close(self) -> None:
+        try:
+            stopping = [remote.actor.stop.remote() for remote in self._remotes.values() if not remote.call]
+            ray.wait(stopping, num_returns=len(stopping), timeout=30)
+            for remote in self._remotes.values():
+                ray.kill(remote.actor)
+        finally:
+            if self._ours:
+                ray.shutdown()
+
+
+def _connect(address: str) -> None:
+    try:
+        if address not in ("auto", "local"):
+            parts = urlsplit(address if "://" in address else f"//{address}")
+            if not parts.hostname or not parts.port:
+                raise ValueError("it needs a host and a port")
+            # Ray itself would keep trying for many minutes.
+            socket.create_connection((parts.hostname, parts.port), timeout=5).close()
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except ValueError as error:
+        raise InputError(f"--ray takes HOST:PORT, ray://HOST:PORT, auto or local: {error}") from None
+    except (OSError, RuntimeError) as error:
+        raise InfrastructureError(f"can't reach the Ray cluster: {error}") from None
