@@ -37,7 +37,7 @@ class Script(Struct, frozen=True):
     """Statements that leave the list of outputs, as torch tensors on the host, in `actual`.
 
     They see each operand as stored, under its `Slot.variable`, and must not change it. Where the plan has
-    a kernel, they see `kernel` too. The repro itself defines the op in torch, as `op`.
+    a kernel, they see `kernel` too. `outputs(result)` makes a list of one output or several.
     """
     imports: tuple[str, ...] = ()
     """Whole import statements, besides those of torch and pytest."""
@@ -45,6 +45,8 @@ class Script(Struct, frozen=True):
     """Module-level code, such as a fixture."""
     fixtures: tuple[str, ...] = ()
     """The pytest fixtures that `body` uses."""
+    untimed: float = 0
+    """Seconds that `body` may take besides the op, such as to compile it."""
 
 
 class Backend(ABC):
@@ -145,6 +147,10 @@ class Backend(ABC):
 
     def script(self, plan: Plan) -> Script | None:
         """Source that runs the op without opsweep. None makes the repro call this backend through opsweep."""
+        return None
+
+    def device_script(self) -> Script | None:
+        """Source that sets `device` for a module's `run`. None makes the repro open it through opsweep."""
         return None
 
     def store_source(self, tensor: str, slot: Slot) -> str:

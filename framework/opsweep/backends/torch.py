@@ -14,7 +14,7 @@ from opsweep.backends.base import Backend, Script
 from opsweep.errors import InfrastructureError, Unsupported, unknown
 from opsweep.formats import FORMATS, get_format
 from opsweep.model import Status
-from opsweep.ops.call import Call, Plan, Slot, as_outputs
+from opsweep.ops.call import Call, Plan, Slot, as_outputs, call_source
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -152,7 +152,7 @@ class TorchBackend(Backend):
         return True
 
     def script(self, plan: Plan) -> Script:
-        return self._script(plan, "kernel" if plan.kernel else "op")
+        return self._script(plan, "kernel" if plan.kernel else f"{plan.op.prefix}op")
 
     def _script(self, plan: Plan, function: str, definitions: str = "") -> Script:
         on_cpu, arguments = self.arch == "cpu", []
@@ -161,7 +161,7 @@ class TorchBackend(Backend):
             if (working := _working(plan, slot)) != slot.dtype:
                 tensor += f".to(torch.{working})"
             arguments.append(_layout_source(slot).format(tensor))
-        call = f"{function}({', '.join(arguments)}{', **KEYWORDS' * bool(plan.kwargs)})"
+        call = call_source(function, arguments, plan.kwargs)
         after = f".to(torch.{plan.output_dtype})" * bool(plan.output_dtype and not plan.kernel)
         after += ".cpu()" * (not on_cpu)
         body = f"[each{after} for each in outputs({call})]" if after else f"outputs({call})"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from opsweep.backends.base import BackendOptions, Script
 from opsweep.backends.torch import TorchBackend
 from opsweep.errors import Unsupported
@@ -39,10 +41,12 @@ class TorchCompileBackend(TorchBackend):
         return self._timed_call(self._ready[1], call, tensors)
 
     def script(self, plan: Plan) -> Script:
+        prefix = f"compiled_{plan.op.prefix}"
         if plan.kernel:
-            return self._script(plan, f"{COMPILE}(kernel)")
-        source = plan.op.definition(f"@{COMPILE}", "compiled_")
-        return self._script(plan, "compiled_op", source)
+            eager = self._script(plan, f"{COMPILE}(kernel)")
+        else:
+            eager = self._script(plan, f"{prefix}op", plan.op.definition(f"@{COMPILE}", prefix))
+        return replace(eager, body=f"torch.compiler.reset()\n{eager.body}", untimed=COMPILE_SECONDS)
 
 
 def _compiled(call: Call, tensors: list[Tensor]) -> Callable[..., Any]:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from keyword import iskeyword
 from typing import TYPE_CHECKING, Any
 
 from opsweep.comparison import Budget
 from opsweep.formats import FORMATS
 from opsweep.inputs import Range
 from opsweep.ops.op import STEPWISE, Op, Shape
+from opsweep.values.source import literal
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -113,3 +115,14 @@ class Call(Plan):
 def as_outputs(result: Any) -> list[Any]:
     """What an op, kernel or reference returned, as a list of outputs."""
     return list(result) if isinstance(result, tuple | list) else [result]
+
+
+def call_source(function: str, arguments: list[str], keywords: Mapping[str, Any]) -> str:
+    """Source for a call. A keyword that is no plain name stays text."""
+    named = (
+        f"{name}={literal(value)}"
+        if name.isidentifier() and not iskeyword(name)
+        else f"**{literal({name: value})}"
+        for name, value in keywords.items()
+    )
+    return f"{function}({', '.join([*arguments, *named])})"

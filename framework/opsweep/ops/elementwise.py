@@ -49,7 +49,7 @@ UNARY = family(
     Op("log2", "torch.log2(a)", POSITIVE),
     Op("log10", "torch.log10(a)", POSITIVE),
     Op("log1p", "torch.log1p(a)", (-0.99, 100)),
-    Op("logit", "torch.logit(a)", (0.01, 0.99), noise="2 * eps"),
+    Op("logit", "torch.logit(a, epsilon)", (0.01, 0.99), {"epsilon": None}, noise="2 * eps"),
     Op("sin", "torch.sin(a)", NEAR),
     Op("cos", "torch.cos(a)", NEAR),
     Op("tan", "torch.tan(a)", (-1.45, 1.45)),
@@ -74,7 +74,13 @@ UNARY = family(
     Op("deg2rad", "torch.deg2rad(a)"),
     Op("rad2deg", "torch.rad2deg(a)"),
     Op("pow", "torch.pow(a, exponent)", (0.1, 10), {"exponent": 2.5}),
-    Op("rpow", "torch.pow(exponent, a)", (-5, 5), {"exponent": 2.5}),
+    Op(
+        "rpow",
+        "torch.pow(exponent, a)",
+        (-5, 5),
+        {"exponent": 2.5},
+        noise="acc * y * a * torch.tensor(abs(exponent) or 1).log()",
+    ),
     Op(
         "rdiv",
         "torch.div(torch.full_like(a, scalar), a, rounding_mode=round_mode)",
@@ -160,7 +166,12 @@ BINARY = family(
         noise=f"({nearly_whole('a / b')}) * (round_mode is not None)",
         scalar=True,
     ),
-    Op("div_no_nan", "torch.where(b == 0, 0, a / b)", {"a": (-100, 100), "b": special(DIVISOR, values=[0])}),
+    Op(
+        "div_no_nan",
+        "torch.where(torch.as_tensor(b) == 0, 0, a / b)",
+        {"a": (-100, 100), "b": special(DIVISOR, values=[0])},
+        scalar=True,
+    ),
     Op(
         "floor_div",
         "torch.floor_divide(a, b)",
@@ -182,7 +193,7 @@ BINARY = family(
     Op("pow_tensor", "torch.pow(a, b)", {"a": (0.1, 10), "b": (-3, 3)}),
     Op("logaddexp", "torch.logaddexp(a, b)", NEAR, noise="2 * eps"),
     Op("logaddexp2", "torch.logaddexp2(a, b)", NEAR, noise="2 * eps"),
-    Op("xlogy", "torch.xlogy(a, b)", {"a": (-100, 100), "b": POSITIVE}, budget=CHAINED),
+    Op("xlogy", "torch.xlogy(a, b)", {"a": (-100, 100), "b": POSITIVE}, budget=STEPWISE),
     Op("bias_gelu", "F.gelu(a + b)", (-3, 3), noise="(eps + 4 * acc) * (a + b)", scalar=True),
     Op("prelu", "torch.where(a < 0, a * b, a)", {"a": NEAR, "b": (0, 1)}, budget=ROUNDED, scalar=True),
     Op(

@@ -95,6 +95,15 @@ class Op:
             wrt=self.wrt.replace("b", ""),
         )
 
+    @property
+    def prefix(self) -> str:
+        """Starts the name of each function that the op defines, so that a repro can hold several ops."""
+        return (
+            "custom_"
+            if self.family == "custom"
+            else self.name + "_scalar" * ("scalar" in self.keywords) + "_"
+        )
+
     def definition(self, decorator: str = "", prefix: str = "") -> str:
         """Source that defines the op as the function `prefix + op`. `decorator` goes on the forward expression."""
         keywords = [f"{name}={literal(default)}" for name, default in self.keywords.items()]
@@ -123,21 +132,20 @@ class Op:
         function: Callable[..., Any] = namespace[name]
         return function
 
-    @property
-    def noise_definition(self) -> str:
-        """Source that defines the function `noise`, for the reference `y` of output number `index`."""
+    def noise_definition(self, prefix: str = "") -> str:
+        """Source that defines the function `prefix + noise`, for the reference `y` of output number `index`."""
         keywords = [f"{name}={literal(default)}" for name, default in self.keywords.items()]
         signature = ", ".join(["index", "y", "eps", "acc", "tiny", *self.variables, *keywords])
         if isinstance(self.noise, str):
-            return f"def noise({signature}):\n    return {self.noise or 0}\n"
+            return f"def {prefix}noise({signature}):\n    return {self.noise or 0}\n"
         branches = (
             f"    if index == {index}:\n        return {each}\n" for index, each in enumerate(self.noise)
         )
-        return f"def noise({signature}):\n{''.join(branches)}"
+        return f"def {prefix}noise({signature}):\n{''.join(branches)}"
 
     @cached_property
     def noise_function(self) -> Callable[..., Any]:
-        return self._compile(self.noise_definition, "noise")
+        return self._compile(self.noise_definition(), "noise")
 
     @cached_property
     def function(self) -> Callable[..., Any]:

@@ -121,6 +121,18 @@ NORMS = family(
         budget=CHAINED,
         shapes=_affine,
     ),
+    Op(
+        "layer_norm_plain",
+        "F.layer_norm(a, a.shape[-1:], eps=epsilon)",
+        keywords={"epsilon": 1e-5},
+        noise="4 * acc * a.abs().amax(-1, True) / (a.var(-1, False, True) + epsilon).sqrt()",
+    ),
+    Op(
+        "rms_norm_plain",
+        "F.rms_norm(a, a.shape[-1:], eps=epsilon)",
+        keywords={"epsilon": 1e-5},
+        budget=CHAINED,
+    ),
     _normalized("normalize_hw", "(-2, -1)"),
     _normalized("normalize_global", "None"),
     _gated("glu", "torch.sigmoid", "tiny"),

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,16 +19,28 @@ from opsweep.ops.call import Call, Plan
 from opsweep.trial.referencing import readings, reference
 
 
-def precision(plan: Plan, output: Format) -> tuple[float, float, float]:
-    """`eps`, `acc` and `tiny` for an op's noise. A step may be stored in the coarsest format of the call."""
+class Allowance(NamedTuple):
+    """What one output is judged by."""
+
+    budget: Budget
+    unit: float
+    """What `compare` multiplies `budget.inner` and `scale` by."""
+    precision: tuple[float, float, float]
+    """`eps`, `acc` and `tiny`, for the op's noise."""
+
+
+def allowance(plan: Plan, backend: Backend, output: Format) -> Allowance:
+    """For an output in a float format. A step may be stored in the coarsest format of the call."""
+    budget = backend.budget(plan)
     forms = [output, *(FORMATS[slot.dtype] for slot in plan.operands if slot.variable not in plan.op.mask)]
     floats = [form for form in forms if form.is_float]
     inside = FORMATS["float64" if all(form.bits == 64 for form in floats) else "float32"]
-    return (
-        max(form.eps for form in floats),
-        inside.eps,
-        max(inside.tiny, *(form.tiny * form.eps for form in floats)),
-    )
+    eps, tiny = max(form.eps for form in floats), max(inside.tiny, *(form.tiny * form.eps for form in floats))
+    if not budget.stepwise:
+        return Allowance(budget, min(output.eps, FORMATS["float32"].eps), (eps, inside.eps, tiny))
+    # Where the backend takes the op apart, what other kernels keep in float32 is stored too.
+    acc = eps if budget != plan.budget and plan.op.elementwise else inside.eps
+    return Allowance(replace(budget, inner=budget.inner * eps / output.eps), output.eps, (eps, acc, tiny))
 
 
 def output_format(plan: Plan, backend: Backend, index: int, expected: Tensor) -> Format:
@@ -74,23 +86,23 @@ def _judge_all(
 
 
 def _judge(call: Call, index: int, expected: Tensor, actual: Tensor, backend: Backend) -> Comparison:
-    form, budget = output_format(call, backend, index, expected), backend.budget(call)
-    expected = expected.double() if form.is_float else as_integers(expected, actual, form.torch_dtype)
-    if form.is_float and budget.stepwise:
-        budget = replace(budget, inner=relative_noise(call, budget, form) / form.eps)
+    form = output_format(call, backend, index, expected)
     inputs = {each.name: each.drawn if call.from_source else each.stored for each in call.operands}
     options: dict[str, Any] = {
         "rounding": backend.rounding(call),
-        "budget": budget,
         "inputs": inputs if call.op.elementwise or call.op.family == "custom" else None,
         "exact_dtype": True,
         **call.thresholds,
     }
+    if not form.is_float:
+        return compare(as_integers(expected, actual, form.torch_dtype), actual, form, **options)
+    expected, allowed = expected.double(), allowance(call, backend, form)
     # Noise only ever loosens the verdict and costs more than it, so it is worked out when needed.
-    result = compare(expected, actual, form, **options)
-    if result.passed or result.atol is None or not (form.is_float and (call.op.noise or call.sums_gradients)):
+    result = compare(expected, actual, form, budget=allowed.budget, **options)
+    if result.passed or result.atol is None or not (call.op.noise or call.sums_gradients):
         return result
-    return compare(expected, actual, form, scale=noise_scale(call, index, expected, form, budget), **options)
+    scale = noise(call, index, expected, allowed) / allowed.unit
+    return compare(expected, actual, form, budget=allowed.budget, scale=scale, **options)
 
 
 def summed_noise(op: Callable, noise: Callable, index: int, y: Tensor, *args: Any, **keywords: Any) -> Tensor:
@@ -101,24 +113,13 @@ def summed_noise(op: Callable, noise: Callable, index: int, y: Tensor, *args: An
     return each.square().sum_to_size(y.shape).sqrt() + 2 * acc * terms.sum_to_size(y.shape)
 
 
-def noise_unit(budget: Budget, form: Format) -> float:
-    """What `compare` multiplies `scale` and `budget.inner` by."""
-    return form.eps if budget.stepwise else min(form.eps, FORMATS["float32"].eps)
-
-
-def relative_noise(plan: Plan, budget: Budget, form: Format) -> float:
-    """The noise in proportion to the reference. It grows where an operand is coarser than the output."""
-    eps = precision(plan, form)[0] if budget.stepwise else noise_unit(budget, form)
-    return budget.inner * eps
-
-
-def noise_scale(call: Call, index: int, expected: Tensor, form: Format, budget: Budget) -> Tensor:
-    """The op's noise, as the `scale` that `compare` takes."""
+def noise(call: Call, index: int, expected: Tensor, allowed: Allowance) -> Tensor:
+    """The error that rounding inside a sound kernel causes in each element of an output."""
     function = call.op.noise_function
     if call.sums_gradients:
         function = partial(summed_noise, call.op.function, function)
-    noise = function(index, expected, *precision(call, form), *call.exact_inputs(), **call.op_kwargs)
-    return (torch.as_tensor(noise, dtype=torch.float64) / noise_unit(budget, form)).nan_to_num_(0, 0, 0)
+    value = function(index, expected, *allowed.precision, *call.exact_inputs(), **call.op_kwargs)
+    return torch.as_tensor(value, dtype=torch.float64).nan_to_num(0, 0, 0)
 
 
 def verdict(outputs: Sequence[Comparison], e2e_ms: float | None = None) -> Outcome:

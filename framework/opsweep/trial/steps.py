@@ -75,8 +75,8 @@ def execute(call: Call, backend: Backend, device: Any) -> list[Tensor]:
 
 def warm_up() -> None:
     """Do every slow import and load every compiled loop, so that no vector's time pays for them."""
-    comparison.warm_up()
     backend_axes()
     # Autograd imports this on first use. A backward pass would too, but no fork may follow one.
     import_module("torch.fx.experimental.symbolic_shapes")
-    run_trial({"op": "add", "shape": [2], "dtype": "bfloat16"}, 0, get_backend("torch"), "cpu")
+    run_trial({"op": "exp", "shape": [2], "dtype": "bfloat8_b"}, 0, get_backend("tensix"), None)
+    comparison.warm_up()
