@@ -71,8 +71,10 @@ def vectors(records: Iterable[Record]) -> None:
 
 def history(records: Iterable[Record]) -> None:
     previous = None
-    rows = []
+    rows, onsets = [], {}
     for each in records:
+        if each["first_bad_run"]:
+            onsets[each["vector_id"][:8], each["backend"], each["arch"]] = _onset(each)
         vector = "" if each["vector_id"] == previous else each["vector_id"][:8]
         previous = each["vector_id"]
         status = each["kind"] if each["status"].startswith("FAIL") else each["status"]
@@ -80,6 +82,23 @@ def history(records: Iterable[Record]) -> None:
         rows.append({**each, **short, "vector": vector, "status": status})
     if rows:
         print_table(rows, ["vector", "time", "run_id", "commit", "backend", "status", "pcc"])
+    vectors_by_onset: dict[str, list[str]] = {}
+    for (vector, backend, _), text in onsets.items():
+        vectors_by_onset.setdefault(f"on {backend}: {text}", []).append(vector)
+    for at, (text, ids) in enumerate(vectors_by_onset.items()):
+        which = ", ".join(ids) if len(ids) <= 3 else f"{len(ids)} vectors"
+        click.echo("" if at else "\n", nl=False)
+        print_text(f"{which} {text}")
+
+
+def _onset(record: Record) -> str:
+    bad, good = (
+        f"commit {commit[:7]}{commit[len(commit.removesuffix('-dirty')) :]}"
+        if (commit := record[f"{which}_commit"])
+        else f"run {record[f'{which}_run']}"
+        for which in ("first_bad", "last_good")
+    )
+    return f"first bad {bad}, " + (f"last good {good}" if record["last_good_run"] else "no pass before it")
 
 
 def runs(records: Iterable[Record]) -> None:

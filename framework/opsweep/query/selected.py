@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 from typing import Any
 
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from opsweep.errors import unknown
 from opsweep.model import FAILURES, Result, Run, Selection
 from opsweep.query.lookup import find_run, find_vectors
+from opsweep.query.shrunk import shrunk_results
 from opsweep.store import Count, Filter, Store
 from opsweep.values import Where
 
@@ -19,7 +20,25 @@ TALLIES = ("total", "passed", "limited", "failed", "xfailed", "xpassed", "not_ru
 
 def results(store: Store, selection: Selection, limit: int | None = None) -> Iterator[Result]:
     """Each vector's latest result, or with a run, a data seed or `all`, every one that matches."""
-    return _results(store, resolve(store, selection), Where(selection.where), limit)
+    chosen, where = resolve(store, selection), Where(selection.where)
+    found = _results(store, chosen, where, limit)
+    if not chosen or not chosen.vector_ids or chosen.run_ids or chosen.thresholds:
+        return found
+    return islice(chain(found, _only_shrunk(store, chosen, where)), limit)
+
+
+def _only_shrunk(store: Store, chosen: Filter, where: Where) -> Iterator[Result]:
+    """A shrunk vector has a result when it is asked for by id, until a run has one that says as much."""
+    for each in shrunk_results(store, chosen.vector_ids).values():
+        ran = store.results(Filter(vector_ids=(each.vector_id,), backend=each.backend, latest=True))
+        conditions = (
+            not any(other.failed or other.time > each.time for other in ran),
+            each.status in (chosen.statuses or [each.status]) and each.kind in (chosen.kinds or [each.kind]),
+            chosen.data_seed in (None, each.data_seed) and chosen.tag in (None, each.tag),
+            chosen.backend in (None, each.backend) and where.matches(each.params),
+        )
+        if all(conditions):
+            yield each
 
 
 def counts(store: Store, selection: Selection) -> list[Count]:

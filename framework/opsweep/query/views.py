@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from opsweep.model import FAILURES, Selection
+from opsweep.query.history import find_onsets, onset_fields
 from opsweep.query.lookup import find_vectors, stored_vectors
 from opsweep.query.records import result_record, run_record, vector_record
 from opsweep.query.selected import counts, counts_by_run, results, summary, tally
@@ -39,7 +40,10 @@ def _result(store: Store, selection: Selection, limit: int | None) -> Records:
 
 def _history(store: Store, selection: Selection, _limit: int | None) -> Records:
     found = sorted(results(store, replace(selection, all=True)), key=lambda each: (each.vector_id, each.time))
-    return _with_runs(store, map(result_record, found))
+    # With only some of a vector's results in view, its first failure can't be told.
+    whole = not (selection.statuses or selection.kinds or selection.thresholds or selection.run_id)
+    onsets = find_onsets(found, store.runs()) if whole else {}
+    return _with_runs(store, (result_record(each) | onset_fields(each, onsets) for each in found))
 
 
 def _vector(store: Store, selection: Selection, limit: int | None) -> Iterator[dict[str, Any]]:

@@ -142,8 +142,11 @@ class _Planner:
         )
         if self._store:
             try:
+                vectors = query.find_vectors(self._store, wanted)
+                shrunk = query.shrunk_results(self._store, {each.id for each in vectors})
                 return [
-                    Pinned(replace(each, invalid=None)) for each in query.find_vectors(self._store, wanted)
+                    Pinned.of(shrunk[each.id]) if each.id in shrunk else Pinned(replace(each, invalid=None))
+                    for each in vectors
                 ]
             except query.NotFound:
                 pass

@@ -1,0 +1,99 @@
+"""How one vector's result differs from its earlier one."""
+
+import math
+from typing import Any
+
+from msgspec import Struct
+
+from opsweep.analysis.diff.sides import State
+from opsweep.analysis.signature import quote
+from opsweep.model import Result, Status
+from opsweep.values import plain
+
+REGRESSIONS = ("newly_failing", "fails_differently", "stopped_running", "missing")
+CHANGES = (*REGRESSIONS, "fixed", "less_accurate", "more_accurate", "slower", "faster", "added", "removed")
+DRIFT = 2.0
+"""The factor by which an error or a time must change."""
+PCC_DIGITS = 5
+_LEAST_PCC = 5 * 10.0**-PCC_DIGITS
+_LEAST_ULP = 1.0
+_LEAST_MS = {"e2e_ms": 1.0, "duration_ms": 50.0}
+"""Smaller differences are noise. A whole vector's time takes in start-up and the reference."""
+
+
+class Change(Struct, frozen=True, gc=False):
+    change: str
+    vector_id: str
+    module: str
+    suite: str
+    backend: str
+    params: str
+    before: Status | None
+    after: Status | None
+    detail: str
+    result: Result | None
+    """The later one."""
+
+    @classmethod
+    def of(cls, change: str, module: str, old: State | None, new: State | None, detail: str = "") -> "Change":
+        state = new or old
+        assert state is not None
+        params = next((each.result.params for each in (new, old) if each and each.result), "")
+        statuses = (old.status if old else None), (new.status if new else None)
+        result = new.result if new else None
+        return cls(
+            change, state.vector_id, module, state.suite, state.backend, params, *statuses, detail, result
+        )
+
+    def record(self) -> dict[str, Any]:
+        fields = {name: getattr(self, name) for name in self.__struct_fields__ if name != "result"}
+        return fields | {"params": plain(self.params) if self.params else {}}
+
+
+def verdict_change(old: State | None, new: State) -> tuple[str, str] | None:
+    said = quote(new.result.message, 200) if new.result and new.result.message else ", ".join(new.faults)
+    if old is None or not old.ran:
+        if new.failed and new.status != "XFAIL":
+            return "newly_failing", said
+        return ("added", "") if new.ran else None
+    if not new.ran:
+        return "stopped_running", said
+    if new.failed != old.failed:
+        return (
+            ("newly_failing", said) if new.failed else ("fixed", f"was {', '.join(old.faults) or 'failing'}")
+        )
+    if new.failed and old.faults and not set(new.faults) <= set(old.faults):
+        return "fails_differently", f"{said}; was {', '.join(old.faults)}"
+    return None
+
+
+def drifts(old: State, new: State, factor: float) -> list[tuple[str, str]]:
+    found = []
+    before, after = old.result, new.result
+    errors = [("PCC", old.pcc, new.pcc, _LEAST_PCC)]
+    if before and after:
+        errors.append(("ULP", before.ulp, after.ulp, _LEAST_ULP))
+    # Other data has another error.
+    for name, was, now, least in (
+        errors if not (before and after) or before.data_seed == after.data_seed else ()
+    ):
+        if was is not None and now is not None and was != now:
+            if way := _moved(*((1 - was, 1 - now) if name == "PCC" else (was, now)), factor, least):
+                found.append(
+                    ("less_accurate" if way > 0 else "more_accurate", f"{name} {was:.6g} -> {now:.6g}")
+                )
+                break
+    if before and after and not new.failed:
+        name = "duration_ms" if None in (before.e2e_ms, after.e2e_ms) else "e2e_ms"
+        was, now = getattr(before, name), getattr(after, name)
+        if way := _moved(was, now, factor, _LEAST_MS[name]):
+            found.append(("slower" if way > 0 else "faster", f"{was:.3g} ms -> {now:.3g} ms"))
+    return found
+
+
+def _moved(was: float, now: float, factor: float, least: float) -> int:
+    """1 if it grew by the factor, -1 if it fell by it. NaN is the worst that an error can be."""
+    was, now = (math.inf if each != each else each for each in (was, now))
+    if abs(now - was) >= least and max(was, now) >= factor * min(was, now):
+        return 1 if now > was else -1
+    return 0

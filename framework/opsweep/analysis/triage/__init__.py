@@ -1,0 +1,6 @@
+"""From many failures to a few groups, each with the rule that says where it fails."""
+
+from opsweep.analysis.triage.grouping import Triage, triage, triage_store
+from opsweep.analysis.triage.groups import Group
+
+__all__ = ["Group", "Triage", "triage", "triage_store"]

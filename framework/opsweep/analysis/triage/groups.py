@@ -1,0 +1,157 @@
+"""Groups of failures, each worded as a bug report."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from opsweep.analysis.signature import ALL_ZERO, INACCURATE, NON_FINITE, Signature, quote
+from opsweep.analysis.triage.faults import OP, Fault
+from opsweep.analysis.triage.features import ELEMENT_COUNT, UNSET, listing
+from opsweep.analysis.triage.repeats import repeatability
+from opsweep.analysis.triage.rules import Rule
+from opsweep.model import Result
+from opsweep.query import result_record
+
+_RELIABLE = 0.8
+"""Under this precision, a title says "sometimes"."""
+_NAMED = 4
+_WRONG_VALUES = {
+    ALL_ZERO: ("returns all zeros", "return all zeros"),
+    NON_FINITE: ("gives a wrong NaN or infinity", "give a wrong NaN or infinity"),
+    "wrong shape": ("returns the wrong shape", "return the wrong shape"),
+    "wrong dtype": ("returns the wrong dtype", "return the wrong dtype"),
+}
+
+
+class Group(Struct, frozen=True):
+    title: str
+    count: int
+    expected: int
+    """How many of the failures are XFAIL."""
+    rule: str | None
+    """Where, in its modules, the fault shows. None if no rule fits."""
+    params: tuple[str, ...]
+    precision: float | None
+    """The share that fails, of the cases where the rule holds."""
+    recall: float | None
+    """The share of the failing cases where it holds."""
+    kind: str
+    signature: str
+    modules: tuple[str, ...]
+    example: Result
+    """The smallest failure for which the rule holds."""
+    vector_ids: frozenset[str]
+    symptoms: tuple[str, ...] = ()
+    """Where one fault shows in several ways, a line for each."""
+    repeatability: str = ""
+    """`every seed`, `data-dependent` or `flaky`; empty if no vector ran twice."""
+    repeats: str = ""
+    """The evidence for that."""
+    cause: str | None = None
+    explanation: str = ""
+    """The cause in words, or why there is none."""
+
+    def record(self) -> dict[str, Any]:
+        fields = {name: getattr(self, name) for name in self.__struct_fields__ if name != "vector_ids"}
+        return fields | {"example": result_record(self.example), "vector_id": self.example.vector_id}
+
+
+def describe(faults: Sequence[Fault], rule: Rule | None) -> Group:
+    """One group for faults with one signature that all follow the rule."""
+    key, example = faults[0].signature, _example(faults[0], rule)
+    failures = [fault.evidence.results[at] for fault in faults for at in fault.members.tolist()]
+    weights = np.concatenate([fault.evidence.weights[fault.members] for fault in faults])
+    text, params, precision, recall = None, (), None, None
+    if rule:
+        hits, misses, failing = np.sum([fault.tally(rule) for fault in faults], axis=0).tolist()
+        text, params, precision, recall = str(rule), rule.params, hits / (hits + misses), hits / failing
+        if ops := sorted({op for fault in faults for op in fault.ops}):
+            scope = f"op is {listing(ops, 'or')}"
+            text = f"{scope}, and {text if rule.conjunctive else f'({text})'}" if rule.clauses else scope
+            params = ("op", *params)
+    subjects = sorted({name for fault in faults for name in _subjects(fault)})
+    sometimes = " sometimes" * (precision is None or precision < _RELIABLE)
+    when = "" if not rule else f" when {rule}" if rule.clauses else " on every vector"
+    verdict, repeats = repeatability(faults)
+    return Group(
+        title=f"{listing(subjects, 'and', _NAMED)}{sometimes} {_does(key, example)[len(subjects) > 1]}{when}",
+        count=round(weights.sum()),
+        expected=round(weights[[each.status == "XFAIL" for each in failures]].sum()),
+        rule=text,
+        params=params,
+        precision=precision,
+        recall=recall,
+        kind=key.kind,
+        signature=key.text,
+        modules=tuple(sorted({fault.evidence.results[0].module for fault in faults})),
+        example=example,
+        vector_ids=frozenset(each.vector_id for each in failures),
+        symptoms=_symptoms(faults),
+        repeatability=verdict,
+        repeats=repeats,
+    )
+
+
+def _subjects(fault: Fault) -> list[str]:
+    """The ops, or for a module that names none, the end of its own name."""
+    evidence = fault.evidence
+    leaf = evidence.results[0].module.rpartition(".")[2]
+    ops = np.unique(evidence.ops(fault.failing)).tolist() if OP in evidence.table.columns else [UNSET]
+    return [leaf if op == UNSET else op for op in ops]
+
+
+def _does(key: Signature, example: Result) -> tuple[str, str]:
+    """What goes wrong, said of one op and of several."""
+    if key.kind == "timeout":
+        return "hangs", "hang"
+    if key.kind == "crash":
+        how = quote(example.message.removeprefix("the worker ").removeprefix("died of ").partition(" (")[0])
+        return f"crashes ({how})", f"crash ({how})"
+    if key.kind == "mismatch" and key.text in _WRONG_VALUES:
+        return _WRONG_VALUES[key.text]
+    if key.kind == "mismatch" and key.text == INACCURATE:
+        by_pcc = "PCC" in example.message or (example.pcc is not None and "limit" not in example.message)
+        return ("has low PCC", "have low PCC") if by_pcc else ("is inaccurate", "are inaccurate")
+    said = f'"{quote(example.message)}"'
+    return (
+        (f"fails with {said}", f"fail with {said}")
+        if key.kind == "mismatch"
+        else (f"throws {said}", f"throw {said}")
+    )
+
+
+def _example(fault: Fault, rule: Rule | None) -> Result:
+    evidence, table = fault.evidence, fault.evidence.table
+    cases = evidence.case_of[fault.members]
+    sizes = np.zeros(len(cases))
+    for feature, column in table.columns.items():
+        if feature.name.startswith(ELEMENT_COUNT):
+            sizes += np.array(column.values, float)[table.values(feature, cases)].clip(0)
+    best = np.ones(len(cases), bool)
+    for wanted in (
+        rule.covers(table, cases) if rule else best,
+        np.isin(fault.members, evidence.failures[fault.signature]),
+    ):
+        best = best & wanted if (best & wanted).any() else best
+    # Results arrive in any order, and the example should not depend on it.
+    smallest = (evidence.results[at] for at in fault.members[best & (sizes == sizes[best].min())].tolist())
+    return min(smallest, key=lambda each: (each.vector_id, each.repeat, -each.time))
+
+
+def _symptoms(faults: Sequence[Fault]) -> tuple[str, ...]:
+    counts, rules = Counter[str](), {}
+    for fault in faults if faults[0].signature.about_values else ():
+        for key, members in fault.evidence.failures.items():
+            if key.about_values and len(ours := np.intersect1d(members, fault.members)):
+                counts[key.text] += round(fault.evidence.weights[ours].sum())
+                if len(faults) == 1 and key != fault.signature:
+                    rest = np.setdiff1d(fault.failing, fault.evidence.cases(ours))
+                    part = replace(fault, members=ours, clear=rest).solved()
+                    if part.rule and part.rule.clauses and not part.errors(part.rule):
+                        rules[key.text] = f", when {part.rule}"
+    lines = tuple(f"{count:,}: {text}{rules.get(text, '')}" for text, count in counts.most_common())
+    return lines if len(lines) > 1 else ()
