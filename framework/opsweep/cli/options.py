@@ -12,11 +12,31 @@ from opsweep.model import FAILURES, KINDS, METRICS, STATUSES, Selection, Thresho
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _BOUND = re.compile(r"\s*(\w+)\s*(<=|>=|<|>)\s*(\S+)\s*")
+_ELASTIC = "opsweep.elastic"
 SEED = click.IntRange(0, 2**63 - 1)
 
 
 def _or_before_the_command(ctx: click.Context, option: click.Parameter, value: str | None) -> str | None:
     return value or ctx.find_root().params.get(option.name or "")
+
+
+def _store(ctx: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+    elastic = ctx.meta.pop(_ELASTIC, None)
+    if not value and not elastic:
+        value, elastic = map(ctx.find_root().params.get, ("store", "elastic"))
+    if value and elastic:
+        raise click.UsageError("give --store or --elastic, not both")
+    if elastic:
+        from opsweep.store.addresses import elastic_url
+
+        return elastic_url(elastic)
+    return value
+
+
+def _note_elastic(ctx: click.Context, _option: click.Parameter, value: str | None) -> None:
+    if value == "":  # an unset shell variable must not send results to the default store
+        raise click.BadParameter("it is empty")
+    ctx.meta[_ELASTIC] = value
 
 
 def _split(_ctx: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
@@ -39,13 +59,26 @@ def combined(*decorators: Decorator) -> Decorator:
     return apply
 
 
-places = combined(
+store = combined(
     click.option(
         "--store",
         metavar="URL",
-        callback=_or_before_the_command,
+        callback=_store,
         help="A store's URL, or a SQLite file.  [default: OPSWEEP_STORE, else results/opsweep.db]",
     ),
+    click.option(
+        "--elastic",
+        metavar="URL",
+        is_eager=True,
+        expose_value=False,
+        callback=_note_elastic,
+        help="An Elasticsearch store, by URL or by its name in [tool.opsweep.elastic].",
+    ),
+)
+"""Gives the command `store`, for `open_store`, whichever of the two options names it."""
+
+places = combined(
+    store,
     click.option(
         "--sweeps",
         metavar="DIR",

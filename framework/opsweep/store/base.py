@@ -1,7 +1,11 @@
 """What every store does. All analysis is written once, above this interface."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from hashlib import blake2b
+from operator import attrgetter, ge, gt, le, lt
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from msgspec import Struct, structs
@@ -10,6 +14,10 @@ from opsweep.errors import InputError
 from opsweep.model import Kind, Result, Run, Status, Suite, Threshold, Vector
 
 _S = TypeVar("_S", bound="Store")
+ID_LENGTH = 16
+COMPARISONS = {"<": lt, "<=": le, ">": gt, ">=": ge}
+FIGURES = ("pcc", "atol", "rtol", "ulp", "floor_pcc", "e2e_ms")
+"""The fields of a result that may be missing, infinite or NaN."""
 
 
 class NoStore(InputError):
@@ -34,9 +42,9 @@ class Filter(Struct, frozen=True):
     kinds: tuple[Kind, ...] = ()
     thresholds: tuple[Threshold, ...] = ()
     latest: bool = False
-    """Only results that aren't superseded by a later one from another run.
+    """For each vector, tag, backend and arch, only the results of the run that has the newest of them.
 
-    That one must have the same vector, tag, backend and arch. Any arch supersedes an unknown (empty) one.
+    A result whose arch is unknown (empty) competes with those of every arch.
     """
 
 
@@ -51,17 +59,31 @@ class Count(NamedTuple):
     results: int
 
 
+count_key = attrgetter(*Count._fields[:-1])
+"""The group that a result is counted in."""
+
+
+def as_counts(totals: Mapping[tuple, int]) -> list[Count]:
+    return [Count._make((*group, count)) for group, count in totals.items()]
+
+
 class Store(ABC):
     """Raises `InputError` for a store that can't be right, `InfrastructureError` for one that is away."""
 
     url: str
     """Where the store is, without credentials: safe to print."""
 
+    @property
+    def spool(self) -> Path:
+        """The folder in which results wait for this store."""
+        state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+        return Path(state, "opsweep", "spool", blake2b(self.url.encode(), digest_size=8).hexdigest())
+
     @abstractmethod
     def put_suite(self, suite: Suite, vectors: Iterable[Vector]) -> None:
         """Store a version. Unless it is archived, it replaces the current one of its module, name and tag.
 
-        Readers see all of it or none. If that digest is on record, `vectors` is not read.
+        Readers see all of it or none. If that digest is on record, `vectors` is not read again.
         """
 
     def archive(self, suite: Suite) -> None:
@@ -85,6 +107,10 @@ class Store(ABC):
         """Every run, oldest first."""
 
     @abstractmethod
+    def remove_run(self, run_id: str) -> None:
+        """Delete a run and its results. Those that they had superseded become the latest again."""
+
+    @abstractmethod
     def append(self, results: Sequence[Result]) -> None:
         """Add results, durably. Of two with one identity the later `time` stays, so a retry is harmless."""
 
@@ -95,6 +121,10 @@ class Store(ABC):
     @abstractmethod
     def counts(self, chosen: Filter) -> list[Count]:
         """How many results match, by group."""
+
+    @abstractmethod
+    def names(self) -> set[tuple[str, str, str, str]]:
+        """Each module, suite, tag and backend that has results."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -4,6 +4,7 @@ A change here needs a migration in `migrations/versions`, and its revision in `R
 """
 
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     BigInteger,
@@ -19,21 +20,23 @@ from sqlalchemy import (
     Table,
     Text,
     inspect,
-    select,
-    text,
 )
 
 from opsweep.errors import InputError
+from opsweep.store.base import FIGURES
 
 REVISIONS = ("0001",)
 VERSION_TABLE = "opsweep_version"
+_MIGRATIONS = Path(__file__).with_name("migrations")
 
 metadata = MetaData()
 # SQLite numbers rows by itself only for a key that is declared INTEGER.
 _Key = BigInteger().with_variant(Integer, "sqlite")
+# Prefixes are looked up as ranges, which needs the order of bytes and not that of a language.
+_Id = Text().with_variant(Text(collation="C"), "postgresql")
 
 
-def _required(kind: type, *names: str) -> list[Column]:
+def _required(kind: Any, *names: str) -> list[Column]:
     return [Column(name, kind, nullable=False) for name in names]
 
 
@@ -54,7 +57,8 @@ vectors = Table(
     "vectors",
     metadata,
     *_required(BigInteger, "suite_key", "position"),
-    *_required(Text, "id", "params"),
+    *_required(_Id, "id"),
+    *_required(Text, "params"),
     Column("invalid", Text),
     PrimaryKeyConstraint("suite_key", "position"),
 )
@@ -70,39 +74,77 @@ runs = Table(
     *_required(BigInteger, "seed"),
 )
 
-GROUP = ("module", "suite", "tag", "backend", "status", "kind", "limited")
-results = Table(
-    "results",
+
+class Group(NamedTuple):
+    run_id: str
+    module: str
+    suite: str
+    tag: str
+    backend: str
+    arch: str
+    status: str
+    kind: str | None
+    limited: bool
+
+
+# What a run's results share by the thousand is stored once, which halves the cost of writing and reading them.
+groups = Table(
+    "result_groups",
     metadata,
     Column("key", _Key, primary_key=True),
-    *_required(Text, "run_id", "vector_id", "module", "suite", "tag", "backend", "arch", "status"),
+    *_required(_Id, "run_id"),
+    *_required(Text, "module", "suite", "tag", "backend", "arch", "status"),
     Column("kind", Text),
+    *_required(Boolean, "limited"),
+    # No result in the group has a later time.
+    *_required(Double, "until"),
+    Index("result_groups_by_run", "run_id"),
+    Index("result_groups_by_suite", "module", "suite"),
+)
+
+rows = Table(
+    "result_rows",
+    metadata,
+    Column("key", _Key, primary_key=True),
+    *_required(BigInteger, "group_key"),
+    *_required(Boolean, "latest"),
+    *_required(_Id, "run_id", "vector_id"),
     *_required(Integer, "repeat"),
     Column("data_seed", BigInteger),
     *_required(Double, "time", "duration_ms"),
-    *(Column(name, Double) for name in ("pcc", "atol", "rtol", "ulp", "floor_pcc", "e2e_ms")),
-    *_required(Boolean, "limited"),
-    Column("latest", Boolean, nullable=False, server_default=text("true")),
+    *(Column(name, Double) for name in FIGURES),
     *_required(Text, "params", "message", "extra", "trace"),
-    Index("results_identity", "run_id", "vector_id", "repeat", unique=True),
-    Index("results_by_vector", "vector_id", "latest"),
-    # Summaries are read from these two alone.
-    Index("results_by_run", "run_id", *GROUP),
-    Index("results_by_group", "latest", *GROUP),
+    # Both begin with what a run keeps fixed, so a write touches no more pages as history grows.
+    Index("result_rows_identity", "run_id", "vector_id", "repeat", unique=True),
+    # Counts, pages and searches for a seed are answered from this one alone.
+    Index("result_rows_by_group", "group_key", "latest", "key", "data_seed"),
 )
 
+_RESULTS_VIEW = """CREATE VIEW results AS
+SELECT r.run_id, r.vector_id, r.repeat, g.module, g.suite, g.tag, r.params, g.backend, g.arch, g.status,
+g.kind, r.data_seed, r.time, r.duration_ms, r.message, r.trace, r.pcc, r.atol, r.rtol, r.ulp, r.floor_pcc,
+g.limited, r.e2e_ms, r.extra, r.latest
+FROM result_rows AS r JOIN result_groups AS g ON g.key = r.group_key"""
+
 # Alembic's own table. Reading and stamping it here spares every command Alembic's slow import.
-_version = Table(VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
+_version = Table(
+    VERSION_TABLE,
+    MetaData(),
+    Column("version_num", String(32)),
+    PrimaryKeyConstraint("version_num", name=f"{VERSION_TABLE}_pkc"),
+)
 
 
 def revision(connection: Connection, url: str) -> str | None:
-    """The database's revision; None if it has none of opsweep's tables."""
-    tables = set(inspect(connection).get_table_names())
+    """The database's revision; None if it is empty."""
+    tables = inspect(connection).get_table_names()
     if VERSION_TABLE not in tables:
-        if taken := tables & set(metadata.tables):
-            raise InputError(f"{url} is not an opsweep store: it has another program's table {min(taken)!r}")
+        if tables:
+            raise InputError(f"{url} is not an opsweep store: it has another program's table {min(tables)!r}")
         return None
-    found = connection.scalar(select(_version.c.version_num))
+    found = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
+    if found is None:
+        raise InputError(f"{url} is corrupt: its table {VERSION_TABLE} is empty")
     if found not in REVISIONS:
         raise InputError(
             f"{url} was made by a newer opsweep (schema {found}; this one knows up to {REVISIONS[-1]}); "
@@ -113,6 +155,7 @@ def revision(connection: Connection, url: str) -> str | None:
 
 def create(connection: Connection) -> None:
     metadata.create_all(connection, checkfirst=False)
+    connection.exec_driver_sql(_RESULTS_VIEW)
     _version.create(connection)
     connection.execute(_version.insert().values(version_num=REVISIONS[-1]))
 
@@ -122,5 +165,5 @@ def migrate(connection: Connection, to: str = "head") -> None:
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, to)

@@ -2,69 +2,112 @@
 
 import sqlite3
 import time
+from collections.abc import Collection, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import Connection, QueuePool, create_engine
+import msgspec
+from sqlalchemy import ColumnElement, Connection, Double, QueuePool, Table, create_engine, func, select
 
 from opsweep.errors import InfrastructureError, InputError, OpsweepError
 from opsweep.store.base import NoStore
+from opsweep.store.sql.database import Columns, Database, split_constants
 from opsweep.store.sql.store import SqlStore
 
 _LOCK_TIMEOUT = 120.0
-_CORRUPT = ("not a database", "malformed", "no such table", "no such column")
+_ROWS_A_STATEMENT = 250
+_CORRUPT = ("not a database", "malformed", "no such table", "no such column", "not decode to UTF-8")
+_NOT_OURS_TO_USE = ("unable to open", "readonly database")
 
 
 class SqliteStore(SqlStore):
-    placeholder = "?"
-
     def __init__(self, url: str, create: bool) -> None:
-        self.path = Path(url.partition("://")[2].removeprefix("/"))
-        if self.path.is_dir() or self.path.name == ":memory:":
-            raise InputError(
-                f"a SQLite store must be a file, as in {self.path.parent / 'results/opsweep.db'}"
-            )
-        if not self.path.exists() and not create:
-            raise NoStore(str(self.path))
+        path = Path(url.partition("://")[2].removeprefix("/"))
+        if path.is_dir() or path.name == ":memory:":
+            raise InputError(f"a SQLite store must be a file, as in {path.parent / 'results/opsweep.db'}")
+        if not path.exists() and not create:
+            raise NoStore(str(path))
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise InputError(f"can't make the store {self.path}: {error.strerror}") from None
-        self._file, self._create = self.path.absolute(), create
-        engine = create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
-        super().__init__(engine, str(self.path), create)
+            raise InputError(f"can't make the store {path}: {error.strerror}") from None
+        self._file = path.resolve()
+        super().__init__(_Sqlite(self._file, str(path)), create)
+
+    @property
+    def spool(self) -> Path:
+        """Beside the file, so that the two are moved and deleted together."""
+        return self._file.with_name(f"{self._file.name}-spool")
+
+
+class _Sqlite(Database):
+    driver_error = sqlite3.Error
+    begin_snapshot = "BEGIN"
+
+    def __init__(self, file: Path, url: str) -> None:
+        self._file, self.url = file, url
+        self.engine = create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._file, _LOCK_TIMEOUT, isolation_level=None, check_same_thread=False)
-        deadline = time.monotonic() + _LOCK_TIMEOUT
-        while self._create:
-            try:
-                connection.execute("PRAGMA journal_mode = WAL")
-                break
-            except sqlite3.OperationalError as error:
-                # This change of mode is one of the few statements that don't wait for a lock.
-                if "locked" not in str(error) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.02)
         # With a write-ahead log this survives a killed process; a power cut may undo the last commits.
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute("PRAGMA cache_size = -32000")
         connection.execute("PRAGMA wal_autocheckpoint = 16000")
         return connection
 
-    def _lock(self, connection: Connection) -> None:
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    def prepare(self) -> None:
+        deadline = time.monotonic() + _LOCK_TIMEOUT
+        while True:
+            try:
+                with self.reading() as connection:
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                return
+            except InfrastructureError as error:
+                # This change of mode is one of the few statements that don't wait for a lock.
+                if "locked" not in str(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.02)
 
-    def _supersede(self, marks: str) -> str:
-        # Without statistics SQLite may pick the index of all latest results instead.
-        hint = "INDEXED BY results_by_vector"
-        return (
-            super()
-            ._supersede(marks)
-            .replace(" SET ", f" {hint} SET ")
-            .replace("AS later", f"AS later {hint}")
-        )
+    def _lock(self, connection: Connection, modules: Collection[str] | None) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
 
     def _explain(self, error: BaseException) -> OpsweepError:
         if any(sign in str(error) for sign in _CORRUPT):
-            return InputError(f"{self.path} is corrupt, or not an opsweep store: {error}")
-        return InfrastructureError(f"the store {self.path} failed: {error}")
+            return InputError(f"{self.url} is corrupt, or not an opsweep store: {error}")
+        if any(sign in str(error) for sign in _NOT_OURS_TO_USE):
+            return InputError(f"can't use the store {self.url}: {error}; it and its folder must be writable")
+        return InfrastructureError(f"the store {self.url} failed: {error}")
+
+    def insert(self, connection: Connection, table: Table, columns: Columns, on_conflict: str = "") -> int:
+        """Straight to the driver, whose cost is mostly a fixed one for each statement and each value."""
+        constants, varying = split_constants(
+            {
+                name: _with_nan_as_text(values) if isinstance(table.c[name].type, Double) else values
+                for name, values in columns.items()
+            }
+        )
+        # Unlike an ON CONFLICT clause, OR IGNORE needs no journal to undo half a statement with.
+        head = f"INSERT {'' if on_conflict else 'OR IGNORE'} INTO {table.name}"
+        head += f" ({','.join([*constants, *varying])}) SELECT {'?,' * len(constants)} * FROM"
+        tail = f"WHERE true ON CONFLICT {on_conflict}" if on_conflict else ""
+        width, fixed = len(varying), list(constants.values())
+        row, step = f"({','.join('?' * width)})", width * _ROWS_A_STATEMENT
+        values = list(chain.from_iterable(zip(*varying.values(), strict=True)))
+        cursor, changed = connection.connection.cursor(), 0
+        for start in range(0, len(values), step):
+            part = values[start : start + step]
+            cursor.execute(f"{head} (VALUES {','.join([row] * (len(part) // width))}) {tail}", fixed + part)
+            changed += cursor.rowcount
+        return changed
+
+    def among(self, column: ColumnElement[str], texts: Collection[str]) -> ColumnElement[bool]:
+        each = func.json_each(msgspec.json.encode(texts).decode()).table_valued("value")
+        return column.in_(select(each.c.value))
+
+
+def _with_nan_as_text(numbers: Sequence[Any]) -> Sequence[Any]:
+    """SQLite would store NaN as NULL."""
+    total = sum(filter(None, numbers))
+    return numbers if total == total else ["NaN" if each != each else each for each in numbers]

@@ -1,0 +1,41 @@
+"""What is done to records on their way into any store."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from operator import attrgetter
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from opsweep.model import Result
+from opsweep.store.addresses import hide_secrets
+
+_T = TypeVar("_T")
+identity = attrgetter("run_id", "vector_id", "repeat")
+
+
+def storable(text: str) -> str:
+    """Without secrets, and without NUL and lone surrogates, which databases refuse."""
+    return hide_secrets(text).encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def with_storable_text(results: Sequence[Result]) -> Sequence[Result]:
+    text = "".join([each.message + each.trace for each in results])
+    if storable(text) == text:
+        return results
+    return [replace(each, message=storable(each.message), trace=storable(each.trace)) for each in results]
+
+
+def admitted(results: Sequence[Result]) -> Sequence[Result]:
+    """Storable, and with only the latest of each identity."""
+    if len({each.vector_id for each in results}) < len(results):
+        last_wins = sorted(results, key=attrgetter("time"))
+        newest = {identity(each): each for each in last_wins}
+        results = [newest[key] for key in dict.fromkeys(map(identity, results))]
+    return with_storable_text(results)
+
+
+def pages(items: Iterable[_T], size: int) -> Iterator[list[_T]]:
+    rest = iter(items)
+    while page := list(islice(rest, size)):
+        yield page

@@ -1,0 +1,60 @@
+"""A `Filter` as SQL."""
+
+import math
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, and_, exists, false, or_, select, true
+
+from opsweep.store.base import COMPARISONS, ID_LENGTH, Filter
+from opsweep.store.sql.database import Database
+from opsweep.store.sql.schema import groups, rows
+
+_other = rows.alias("other")
+has_rows = exists().where(_other.c.group_key == groups.c.key)
+has_latest = has_rows.where(_other.c.latest == true())
+has_superseded = has_rows.where(_other.c.latest == false())
+
+
+def prefix_terms(
+    database: Database, column: ColumnElement[str], prefixes: Sequence[str]
+) -> list[ColumnElement[bool]]:
+    """Alternatives that an index can serve, where LIKE would read a prefix as a pattern."""
+    whole = [prefix for prefix in prefixes if len(prefix) >= ID_LENGTH]
+    ranges = [and_(column >= each, column < each + "\x7f") for each in prefixes if len(each) < ID_LENGTH]
+    return [database.among(column, whole), *ranges] if whole else ranges
+
+
+def of_groups(chosen: Filter) -> ColumnElement[bool]:
+    c = groups.c
+    among = [
+        (c.module, chosen.modules),
+        (c.suite, chosen.suites),
+        (c.run_id, chosen.run_ids),
+        (c.status, chosen.statuses),
+        (c.kind, chosen.kinds),
+    ]
+    terms: list[ColumnElement[bool]] = [column.in_(values) for column, values in among if values]
+    equal = [(c.tag, chosen.tag), (c.backend, chosen.backend)]
+    terms += [column == value for column, value in equal if value is not None]
+    return and_(true(), *terms, *[has_latest] * chosen.latest)
+
+
+def of_rows(database: Database, chosen: Filter) -> ColumnElement[bool]:
+    c = rows.c
+    wanted = select(groups.c.key, groups.c.run_id).where(of_groups(chosen)).cte("wanted")
+    terms: list[ColumnElement[bool]]
+    if chosen.vector_ids:
+        # A look-up in each run's part of the identity index. The sum keeps SQLite off the other index.
+        in_a_run = c.run_id.in_(select(wanted.c.run_id))
+        ids = prefix_terms(database, c.vector_id, chosen.vector_ids)
+        terms = [or_(*(in_a_run & each for each in ids)), (c.group_key + 0).in_(select(wanted.c.key))]
+    else:
+        terms = [c.group_key.in_(select(wanted.c.key))]
+    if chosen.data_seed is not None:
+        terms.append(c.data_seed == chosen.data_seed)
+    if chosen.latest:
+        terms.append(c.latest == true())
+    for bound in chosen.thresholds:
+        # Both databases sort NaN above infinity.
+        terms += [COMPARISONS[bound.op](c[bound.metric], bound.value), c[bound.metric] <= math.inf]
+    return and_(*terms)
