@@ -11,7 +11,7 @@ from opsweep.comparison.criteria import EXACT, ROUNDED, Budget, Criteria
 if TYPE_CHECKING:
     from opsweep.comparison.elements import ElementErrors, elementwise_errors
     from opsweep.comparison.measuring import Measurement, measure
-    from opsweep.comparison.verdict import assert_close, compare, judge
+    from opsweep.comparison.verdict import assert_close, compare, judge, warm_up
 
 __all__ = [
     "EXACT",
@@ -25,6 +25,7 @@ __all__ = [
     "elementwise_errors",
     "judge",
     "measure",
+    "warm_up",
 ]
 _HOMES = {
     "ElementErrors": "elements",
@@ -34,6 +35,7 @@ _HOMES = {
     "assert_close": "verdict",
     "compare": "verdict",
     "judge": "verdict",
+    "warm_up": "verdict",
 }
 
 

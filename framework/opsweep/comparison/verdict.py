@@ -12,7 +12,7 @@ from opsweep.comparison.measuring import Measurement, measure
 from opsweep.comparison.wording import Scene
 from opsweep.errors import InputError
 from opsweep.formats import FORMATS, Format, check_rounding, get_format
-from opsweep.formats.rounding import as_tensor
+from opsweep.formats.rounding import as_tensor, quantize
 from opsweep.model import Comparison
 
 POOR_FLOOR = 0.99
@@ -76,6 +76,12 @@ def assert_close(actual: Any, expected: Any, dtype: object = None, **options: An
     verdict = compare(expected, actual, dtype, **options)
     if not verdict.passed:
         raise AssertionError(verdict.message)
+
+
+def warm_up() -> None:
+    """Load or compile the loops of `compare` and `quantize`, so that no later call waits for them."""
+    values = torch.ones(1, device="cpu")
+    compare(quantize(values, "bfloat16", "device"), quantize(values, "bfloat8_b"))
 
 
 def judge(found: Measurement, criteria: Criteria, scene: Scene) -> Comparison:

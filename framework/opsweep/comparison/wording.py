@@ -42,18 +42,21 @@ class Scene(Struct, frozen=True):
         values = (got, want) if self.form.bits == 64 else (number(got), number(want))
         return "at {}: got {}, expected {}{}".format(list(index), *values, self._inputs_at(index))
 
-    def _inputs_at(self, index: tuple[int, ...]) -> str:
+    def named_inputs(self) -> dict[str, Tensor]:
         given = [self.inputs] if isinstance(self.inputs, (Tensor, np.ndarray)) else self.inputs or ()
         if not isinstance(given, Mapping):
             given = {"input" if len(given) == 1 else f"input {n}": each for n, each in enumerate(given)}
-        quoted = []
-        for name, each in given.items():
-            try:
-                value = as_tensor(each).expand(self.actual.shape)[index].item()
-            except RuntimeError:
-                return ""  # The op is not elementwise, so no one input is behind the element.
-            quoted.append(f"{name} = {number(value)}")
-        return f", for {', '.join(quoted)}" if quoted else ""
+        return {name: as_tensor(each) for name, each in given.items()}
+
+    def _inputs_at(self, index: tuple[int, ...]) -> str:
+        try:
+            values = {
+                name: each.expand(self.actual.shape)[index] for name, each in self.named_inputs().items()
+            }
+        except RuntimeError:
+            return ""  # The op is not elementwise, so no one input is behind the element.
+        quoted = ", ".join(f"{name} = {number(each.item())}" for name, each in values.items())
+        return f", for {quoted}" if quoted else ""
 
     def all_zero(self) -> bool:
         return not _nonzero(self.actual) and _nonzero(self.expected)

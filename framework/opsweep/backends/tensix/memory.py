@@ -120,9 +120,7 @@ class Memory:
         self, name: str, shape: tuple[int, ...], form: Format, tiled: bool, config: MemoryConfig
     ) -> None:
         """Raises `Unsupported` for shards that TT-NN refuses, and its error for a tensor that doesn't fit."""
-        chip, unit = self._chip, TILE if tiled else 1
-        *outer, height, width = (1, 1, *shape)
-        height, width = math.prod(outer) * _round_up(height, unit), _round_up(width, unit)
+        chip, (height, width) = self._chip, _stored_size(shape, tiled)
         if not height * width:
             return
         if config.strategy == "dram":
@@ -131,7 +129,7 @@ class Memory:
             kind, banks, room, alignment = "L1", math.prod(chip.grid), chip.l1_bank_bytes, _L1_ALIGNMENT
         sharded, rows, columns = config.strategy.endswith("_sharded"), height, width
         if sharded:
-            rows, columns = self._shard_shape(name, height, width, unit, config)
+            rows, columns = shard_shape(config, shape, tiled, chip, name)
             banks = _pieces(height, rows) * _pieces(width, columns)
         # A page is a tile, or a row of a tensor or of its shard.
         pages, elements = (rows * columns // TILE**2, TILE**2) if tiled else (rows, columns)
@@ -146,35 +144,45 @@ class Memory:
             )
         self._used[kind] += each
 
-    def _shard_shape(
-        self, name: str, height: int, width: int, unit: int, config: MemoryConfig
-    ) -> tuple[int, int]:
-        def refuse(reason: str) -> Unsupported:
-            return Unsupported(f"{name} can't be {config.strategy.replace('_', ' ')}: {reason}")
 
-        rows, columns = config.grid or self._chip.grid
-        if rows > self._chip.grid[0] or columns > self._chip.grid[1]:
-            whole = "x".join(map(str, self._chip.grid))
-            raise refuse(f"the grid is {rows}x{columns}, and {self._chip.arch} has {whole} cores")
-        down, across = {
-            "height_sharded": (rows * columns, 1),
-            "width_sharded": (1, rows * columns),
-            "block_sharded": (rows, columns) if config.orientation == "row_major" else (columns, rows),
-        }[config.strategy]
-        shard = config.shard_shape or (
-            _round_up(_pieces(height, down), unit),
-            _round_up(_pieces(width, across), unit),
-        )
-        if shard[0] % unit or shard[1] % unit:
-            raise refuse(f"a shard of {shard[0]}x{shard[1]} is not whole tiles")
-        if config.strategy == "height_sharded" and shard[1] != width:
-            raise refuse(f"a shard must be as wide as the stored tensor, {width}, not {shard[1]}")
-        if config.strategy == "width_sharded" and shard[0] != height:
-            raise refuse(f"a shard must be as high as the stored tensor, {height}, not {shard[0]}")
-        for way, needed, cores in (
-            ("height", _pieces(height, shard[0]), down),
-            ("width", _pieces(width, shard[1]), across),
-        ):
-            if needed > cores:
-                raise refuse(f"its {way} takes {needed} shards, and the grid has room for {cores}")
-        return shard
+def _stored_size(shape: tuple[int, ...], tiled: bool) -> tuple[int, int]:
+    """The height and width of the tensor as one matrix, padding included."""
+    *outer, height, width = (1, 1, *shape)
+    unit = TILE if tiled else 1
+    return math.prod(outer) * _round_up(height, unit), _round_up(width, unit)
+
+
+def shard_shape(
+    config: MemoryConfig, shape: tuple[int, ...], tiled: bool, chip: Chip, name: str = "the tensor"
+) -> tuple[int, int]:
+    """The rows and columns of one shard. Raises `Unsupported` for shards that TT-NN refuses."""
+
+    def refuse(reason: str) -> Unsupported:
+        return Unsupported(f"{name} can't be {config.strategy.replace('_', ' ')}: {reason}")
+
+    rows, columns = config.grid or chip.grid
+    if rows > chip.grid[0] or columns > chip.grid[1]:
+        raise refuse(f"the grid is {rows}x{columns}, and {chip.arch} has {chip.grid[0]}x{chip.grid[1]} cores")
+    down, across = {
+        "height_sharded": (rows * columns, 1),
+        "width_sharded": (1, rows * columns),
+        "block_sharded": (rows, columns) if config.orientation == "row_major" else (columns, rows),
+    }[config.strategy]
+    (height, width), unit = _stored_size(shape, tiled), TILE if tiled else 1
+    high, wide = config.shard_shape or (
+        _round_up(_pieces(height, down) or 1, unit),
+        _round_up(_pieces(width, across) or 1, unit),
+    )
+    if high % unit or wide % unit:
+        raise refuse(f"a shard of {high}x{wide} is not whole tiles")
+    if config.strategy == "height_sharded" and wide != width:
+        raise refuse(f"a shard must be as wide as the stored tensor, {width}, not {wide}")
+    if config.strategy == "width_sharded" and high != height:
+        raise refuse(f"a shard must be as high as the stored tensor, {height}, not {high}")
+    for way, needed, cores in (
+        ("height", _pieces(height, high), down),
+        ("width", _pieces(width, wide), across),
+    ):
+        if needed > cores:
+            raise refuse(f"its {way} takes {needed} shards, and the grid has room for {cores}")
+    return high, wide

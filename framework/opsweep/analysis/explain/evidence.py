@@ -1,0 +1,175 @@
+"""One output at each stage of its making, and what its elements show."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
+from torch import Tensor
+
+from opsweep.analysis.explain.patterns import find_patterns
+from opsweep.analysis.explain.records import Block, Cause, Element, Explanation, Stage, summarise
+from opsweep.comparison import Criteria, elementwise_errors
+from opsweep.formats import BLOCK, Format
+
+_WORST_SHOWN = 5
+Index = tuple[int, ...]
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return np.atleast_1d(tensor.double().numpy())
+
+
+class Evidence:
+    """`exact` is the reference on the stored inputs. `unpadded` and `perfect` are a perfect kernel's
+    stored result without and with the tile's padding. `sources` is each input as drawn, with its dtype.
+    """
+
+    def __init__(
+        self,
+        form: Format,
+        rounding: str,
+        expected: Tensor,
+        exact: Tensor,
+        unpadded: Tensor,
+        perfect: Tensor,
+        got: Tensor,
+        inputs: Mapping[str, Tensor],
+        sources: Mapping[str, tuple[Tensor, str]] | None = None,
+        noise: Tensor | None = None,
+    ) -> None:
+        self.form, self.rounding = form, rounding
+        self.stages = tuple(map(_array, (expected, exact, unpadded, perfect, got)))
+        self.expected, self.exact, self.unpadded, self.perfect, self.got = self.stages
+        self.noise = 0.0 if noise is None else _array(noise)
+        try:
+            self.inputs = {name: self._spread(each) for name, each in inputs.items()}
+            self.sources = {
+                name: (self._spread(each), dtype) for name, (each, dtype) in (sources or {}).items()
+            }
+        except ValueError:  # The op is not elementwise, so no one input is behind an element.
+            self.inputs, self.sources = {}, {}
+        # Integers above 2**53 are equal as float64.
+        whole = not (expected.is_floating_point() or got.is_floating_point())
+        self._unequal = np.atleast_1d((expected.long() != got.long()).numpy()) if whole else None
+
+    def _spread(self, tensor: Tensor) -> np.ndarray:
+        return np.broadcast_to(_array(tensor), self.got.shape)
+
+    def changes(self) -> list[tuple[float, int]]:
+        """For each source of error, as `Stage` has them: `error` and `non_finite`."""
+        finite = [np.isfinite(each) for each in self.stages]
+        held = np.logical_and.reduce(finite[:-1])
+        size = _norm(self.expected[held])
+        found = []
+        for at, (before, after) in enumerate(pairwise(self.stages)):
+            both = held & finite[at + 1]
+            change = _norm(after[both] / 2 - before[both] / 2) * 2
+            same = (finite[at] & finite[at + 1]) | _same(before, after)
+            found.append((change / size if size else float(change > 0), int((~same).sum())))
+        return found
+
+    def kernel_is_worse(self) -> bool:
+        """Whether the kernel adds more error than all the storing does, or NaN of its own."""
+        *storing, (own, _) = self.changes()
+        invented = np.isnan(self.got) & ~np.isnan(self.perfect) & ~np.isnan(self.exact)
+        return own > sum(error for error, _ in storing) or bool(invented.any())
+
+    def explanation(
+        self, cause: Cause, dtype: str, perfect_passes: bool, stages: tuple[Stage, ...], criteria: Criteria
+    ) -> Explanation:
+        with np.errstate(all="ignore"):
+            target = self.exact if cause == "kernel" else self.expected
+            wrong, badness = self._wrong(target, cause, criteria)
+            patterns = find_patterns(wrong, self.got, target, self.inputs)
+        places = np.flatnonzero(wrong)
+        places = places[np.argsort(-badness.ravel()[places], kind="stable")[:_WORST_SHOWN]]
+        worst = [tuple(map(int, np.unravel_index(each, wrong.shape))) for each in places]
+        block, notes = None, []
+        if worst and self.form.is_block:
+            block = self._block(worst[0])
+        if worst and cause == "input_rounding":
+            notes = self._input_notes(worst[0])
+        if block and cause in ("output_rounding", "padding"):
+            notes = self._padding_notes(block) if cause == "padding" else self._takeover_notes(block)
+        summary, elements = summarise(cause, dtype, perfect_passes), tuple(map(self._element, worst))
+        return Explanation(
+            cause, summary, perfect_passes, stages, None, patterns, tuple(notes), elements, block
+        )
+
+    def _wrong(self, target: np.ndarray, cause: Cause, criteria: Criteria) -> tuple[np.ndarray, np.ndarray]:
+        """Which elements are wrong through `cause`, and how badly."""
+        errors = elementwise_errors(target, self.got, self.form, self.rounding)
+        error = np.where(np.isfinite(errors.ulps), errors.ulps * errors.step, np.inf)
+        if not self.form.is_float:
+            return (error > 0 if self._unequal is None else self._unequal), error
+        if cause == "padding":
+            mine = ~_same(self.perfect, self.unpadded)
+        else:
+            mine = ~_same(self.got, self.perfect) if cause == "kernel" else np.ones_like(error, bool)
+        units = np.nan_to_num(error / np.fmax(errors.step, self.noise), nan=np.inf, posinf=np.inf)
+        wrong = mine & (units > criteria.budget.worst + 0.5)
+        # A small error in most elements leaves few of them, or none, past the limit for one.
+        slight = mine & (units > 0.5)
+        if not wrong.any() or slight.mean() > 0.5 > wrong.mean() and cause == "kernel" and units.max() < 10:
+            wrong = slight if slight.any() else mine & (error > 0)
+        return wrong, units if criteria.pcc is None else error
+
+    def _element(self, index: Index) -> Element:
+        inputs = {name: float(each[index]) for name, each in self.inputs.items()}
+        got, expected, perfect = (float(each[index]) for each in (self.got, self.expected, self.perfect))
+        return Element(index, got, expected, perfect, inputs)
+
+    def _block(self, index: Index) -> Block:
+        *row, column = index
+        first = column - column % BLOCK
+        columns = range(first, min(first + BLOCK, self.got.shape[-1]))
+        return Block(
+            (*row, first), BLOCK - len(columns), tuple(self._element((*row, each)) for each in columns)
+        )
+
+    def _input_notes(self, index: Index) -> list[str]:
+        return [
+            f"At {list(index)}, {name} was drawn as {drawn[index]:.6g} and is stored as "
+            f"{self.inputs[name][index]:.6g}, which moves the exact result from "
+            f"{self.expected[index]:.6g} to {self.exact[index]:.6g}."
+            for name, (drawn, _) in self.sources.items()
+            if drawn[index] != self.inputs[name][index]
+        ]
+
+    def _padding_notes(self, block: Block) -> list[str]:
+        width = self.got.shape[-1]
+        return [
+            f"The last dimension, {width}, is not a multiple of {BLOCK}, so the last {width % BLOCK} values of "
+            f"each row share an exponent with {block.padding} places of padding. The op runs on those zeros too, "
+            "and its result there takes over the exponent."
+        ]
+
+    def _takeover_notes(self, block: Block) -> list[str]:
+        """Name the element whose result sets the block's exponent, if it wipes out a neighbour."""
+        places = [each.index for each in block.elements]
+        lost = sum(self.unpadded[each] == 0 and self.exact[each] != 0 for each in places)
+        top = max(places, key=lambda each: np.nan_to_num(abs(self.unpadded[each]), nan=np.inf, posinf=np.inf))
+        if not lost or self.unpadded[top] == 0:
+            return []
+        notes = [
+            f"The result at {list(top)} is {self.unpadded[top]:.6g}. It takes over the exponent of its block, "
+            f"and {lost} of its neighbours become zero."
+        ]
+        for name, values in self.inputs.items():
+            if values[top] == 0:
+                drawn, dtype = self.sources.get(name, (values, ""))
+                made = f" It was drawn as {drawn[top]:.6g}: storing it in {dtype} created the zero."
+                notes.append(f"There, {name} is zero." + made * bool(drawn[top]))
+        if np.isfinite(self.exact[top]) and not np.isfinite(self.unpadded[top]):
+            notes.append(f"The exact result there is {self.exact[top]:.6g}: a stored step made it infinite.")
+        return notes
+
+
+def _norm(values: np.ndarray) -> float:
+    largest = float(abs(values).max(initial=0))
+    return largest * float(np.linalg.norm(values / largest)) if largest else 0.0
+
+
+def _same(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    same: np.ndarray = (left == right) | (np.isnan(left) & np.isnan(right))
+    return same

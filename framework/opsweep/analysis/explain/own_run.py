@@ -1,0 +1,99 @@
+"""Explaining a module that has its own `run`, and so keeps its tensors to itself."""
+
+from itertools import pairwise
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from msgspec.structs import asdict
+
+from opsweep.analysis.explain.evidence import Evidence
+from opsweep.analysis.explain.records import Cause, Explanation, Stage, summarise
+from opsweep.comparison import Criteria, Measurement, compare, elementwise_errors, verdict
+from opsweep.comparison.wording import Scene
+from opsweep.errors import InputError
+from opsweep.model import Comparison, Result, Task
+from opsweep.runner import Executor
+
+_EFFECTS: tuple[Cause, ...] = ("input_rounding", "output_rounding", "padding")
+PASSES_NOW = "it passes now, so its module or kernel has changed since the run, or the failure is flaky"
+
+
+def what_happened(result: Result) -> str:
+    verb = {"crash": "crashed", "timeout": "hung"}.get(result.kind or "", "raised")
+    return f"It {verb}: {result.message.strip().partition(chr(10))[0]}"
+
+
+def with_golden_functions(executor: Executor, task: Task, result: Result) -> Explanation:
+    """Run the module on `ttnn-cpu`, letting in one source of error after another."""
+    runs = []
+    for count in range(len(_EFFECTS) + 1):
+        executor.backend.effects = frozenset(_EFFECTS[:count])  # type: ignore[attr-defined]
+        runs.append(executor.run(task))
+        if runs[-1].status == "NOT_RUN":
+            raise InputError(f"ttnn-cpu can't stand in for a perfect kernel: {runs[-1].message}")
+    perfect = runs[-1]
+    if result.kind != "mismatch":
+        passes = not perfect.failed
+        return Explanation(
+            "kernel", summarise("kernel", "", passes or None), passes, notes=(what_happened(result),)
+        )
+    if result.backend == "ttnn-cpu" and not perfect.failed:
+        raise InputError(PASSES_NOW)
+    stages = [Stage(name, not each.failed, each.pcc) for name, each in zip(_EFFECTS, runs[1:], strict=True)]
+    stages.append(Stage("kernel", False, result.pcc))
+    if runs[0].failed:
+        summary = "The module's check fails even on exact values, so it or TT-NN's golden function is wrong."
+        return Explanation("kernel", summary, False, tuple(stages), notes=(runs[0].message,))
+    cause: Cause = "kernel"
+    if perfect.failed:
+        drops = [_loss(after) - _loss(before) for before, after in pairwise([*runs, result])]
+        cause = max(zip(stages, drops, strict=True), key=lambda each: (not each[0].passed, each[1]))[0].name
+    return Explanation(
+        cause, summarise(cause, "their format", not perfect.failed), not perfect.failed, tuple(stages)
+    )
+
+
+def _loss(result: Result) -> float:
+    """How far the PCC is from 1. Without a PCC, a failure is all the way."""
+    return float(result.failed) if result.pcc is None or result.pcc != result.pcc else 1 - result.pcc
+
+
+def with_its_comparison(executor: Executor, task: Task, result: Result) -> Explanation:
+    """Watch the module's calls of `opsweep.compare`, which see its reference and its result."""
+    if result.kind in ("crash", "timeout"):
+        return Explanation("kernel", summarise("kernel", "", None), None, notes=(what_happened(result),))
+    failed: list[tuple[Criteria, Scene, Comparison]] = []
+    judge = verdict.judge
+
+    def watch(found: Measurement, criteria: Criteria, scene: Scene) -> Comparison:
+        if not (outcome := judge(found, criteria, scene)):
+            failed.append((criteria, scene, outcome))
+        return outcome
+
+    with patch.object(verdict, "judge", watch):
+        replayed = executor.run(task)
+    if not replayed.failed:
+        raise InputError(PASSES_NOW if replayed.status != "NOT_RUN" else replayed.message)
+    if failed:
+        return _from_comparison(*failed[0], "host" if result.backend != "tensix" else "device")
+    if replayed.kind == "mismatch":
+        raise InputError("its `run` checks the result by itself; have it return opsweep.compare(...)")
+    return Explanation("kernel", summarise("kernel", "", None), None, notes=(what_happened(replayed),))
+
+
+def _from_comparison(criteria: Criteria, scene: Scene, outcome: Comparison, rounding: str) -> Explanation:
+    form, expected = scene.form, scene.expected
+    floor = torch.from_numpy(elementwise_errors(expected, scene.actual, form, rounding).floor)
+    stated: dict[str, Any] = asdict(criteria)
+    perfect = (
+        compare(expected, floor, form, rounding=rounding, **stated) if form.is_float else Comparison(True)
+    )
+    evidence = Evidence(form, rounding, expected, expected, floor, floor, scene.actual, scene.named_inputs())
+    _, stored, _, kernel = evidence.changes()
+    cause: Cause = "kernel" if perfect.passed or evidence.kernel_is_worse() else "output_rounding"
+    stages = (
+        Stage("output_rounding", perfect.passed, perfect.pcc, *stored),
+        Stage("kernel", False, outcome.pcc, *kernel),
+    )
+    return evidence.explanation(cause, form.name, perfect.passed, stages, criteria)

@@ -1,0 +1,101 @@
+from typing import Any
+
+import click
+
+from opsweep.cli import options
+from opsweep.model import Selection
+
+_IDENTITY = ("run_id", "vector_id", "module", "suite", "params", "backend", "data_seed", "status", "message")
+
+
+@click.command(
+    "explain",
+    epilog="""\b
+Examples:
+  opsweep explain --vector-id 3f2a
+  opsweep explain --module-name eltwise.unary.exp --where dtype=bfloat8_b
+  opsweep explain --data-seed 11079580 --format json""",
+)
+@options.places
+@options.select_results
+@click.option("--device", metavar="NAME", help="The device to replay on.  [default: the run's]")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=120,
+    metavar="SECONDS",
+    help="How long the replay may take.  [default: 120]",
+)
+@options.output_format
+def command(
+    store: str | None,
+    sweeps: str | None,
+    selection: Selection,
+    device: str | None,
+    timeout: float,
+    output_format: str,
+) -> None:
+    """Say where one failure's error comes from.
+
+    Replays the vector, and splits its error into rounding the inputs, rounding the output, tile padding
+    and the kernel. Of several selected failures it takes the first, and unexpected ones before XFAIL.
+    """
+    from opsweep.analysis.explain import explain, pick_failure
+    from opsweep.cli.output import print_csv, print_json, say
+    from opsweep.isolation import Template
+    from opsweep.modules import find_folder
+    from opsweep.query import result_record
+    from opsweep.store import open_store
+
+    with Template() as template:
+        with open_store(store) as opened:
+            picked = pick_failure(opened, selection)
+        if picked.others:
+            say(
+                f"Several failures match. This is {picked.result.vector_id}; choose another with --vector-id."
+            )
+        folder = find_folder(sweeps)
+        found = explain(template, folder, picked.result, device or picked.device, timeout)
+    whole = result_record(picked.result)
+    record = {name: whole[name] for name in _IDENTITY} | found.record()
+    if output_format == "csv":
+        print_csv([record])
+    else:
+        (print_json if output_format == "json" else _show)(record)
+
+
+def _show(record: Any) -> None:
+    from opsweep.cli.output import print_fields, print_table, print_text
+
+    print_fields(
+        {name: record[name] for name in ("vector_id", "module", "params", "data_seed", "output", "cause")}
+    )
+    click.echo()
+    print_text("\n".join([record["summary"], *record["notes"]]))
+    if record["stages"]:
+        click.echo()
+        verdicts = {True: "pass", False: "fail", None: None}
+        rows = [
+            each
+            | {"passed": verdicts[each["passed"]]}
+            | ({} if each["error"] is None else {"error": f"{100 * each['error']:.3g}%"})
+            for each in record["stages"]
+        ]
+        headings = {"name": "source", "error": "error added", "non_finite": "NaN or inf changed"}
+        print_table(rows, headings | {"pcc": "PCC so far", "passed": "verdict"})
+    if record["patterns"]:
+        click.echo("\nPattern")
+        print_text("\n".join(record["patterns"]), "  ")
+    if record["worst"]:
+        _show_elements("Worst elements", record["worst"])
+    if block := record["block"]:
+        padding = f", with {block['padding']} places of padding" * bool(block["padding"])
+        _show_elements(f"The block of the worst element{padding}", block["elements"])
+
+
+def _show_elements(title: str, elements: list[dict[str, Any]]) -> None:
+    from opsweep.cli.output import print_table
+
+    click.echo(f"\n{title}")
+    rows = [each["inputs"] | each | {"index": str(list(each["index"]))} for each in elements]
+    print_table(rows, ["index", *elements[0]["inputs"], "expected", "perfect", "got"])

@@ -1,0 +1,6 @@
+"""`ldexp` in bfloat8_b loses accuracy on wide ranges, through the rounding of its exponent."""
+
+from ..._families import exponential
+
+backend = "tensix"
+parameters = exponential("ldexp")
