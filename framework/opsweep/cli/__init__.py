@@ -64,6 +64,7 @@ Examples:
 Exit status: 0 fine, 1 unexpected failures, 2 bad usage or input, 3 infrastructure.""",
 )
 @click.option("--store", metavar="URL", help="As in each command.")
+@click.option("--elastic", metavar="URL", help="As in each command.")
 @click.option("--sweeps", metavar="DIR", help="As in each command.")
 @click.version_option(opsweep.__version__)
 def main(**_: str | None) -> None:

@@ -1,17 +1,15 @@
 """Options that several commands share."""
 
-import re
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 import click
 
-from opsweep.errors import InputError, unknown
-from opsweep.model import FAILURES, KINDS, METRICS, STATUSES, Selection, Threshold
+from opsweep.cli import completion
+from opsweep.model import Selection, read_selection
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-_BOUND = re.compile(r"\s*(\w+)\s*(<=|>=|<|>)\s*(\S+)\s*")
 _ELASTIC = "opsweep.elastic"
 SEED = click.IntRange(0, 2**63 - 1)
 
@@ -46,8 +44,8 @@ def _split(_ctx: click.Context, _option: click.Parameter, values: tuple[str, ...
     return parts
 
 
-def _list(flag: str, name: str, metavar: str, help: str) -> Decorator:
-    return click.option(flag, name, multiple=True, callback=_split, metavar=metavar, help=help)
+def _list(flag: str, name: str, metavar: str, help: str, **more: Any) -> Decorator:
+    return click.option(flag, name, multiple=True, callback=_split, metavar=metavar, help=help, **more)
 
 
 def combined(*decorators: Decorator) -> Decorator:
@@ -59,7 +57,7 @@ def combined(*decorators: Decorator) -> Decorator:
     return apply
 
 
-store = combined(
+places = combined(
     click.option(
         "--store",
         metavar="URL",
@@ -74,11 +72,6 @@ store = combined(
         callback=_note_elastic,
         help="An Elasticsearch store, by URL or by its name in [tool.opsweep.elastic].",
     ),
-)
-"""Gives the command `store`, for `open_store`, whichever of the two options names it."""
-
-places = combined(
-    store,
     click.option(
         "--sweeps",
         metavar="DIR",
@@ -103,8 +96,16 @@ thinning = combined(
 )
 
 _SUITES = [
-    _list("--module-name", "modules", "NAME", "Modules, by name, dotted prefix or glob. Commas separate."),
-    _list("--skip-modules", "skip_modules", "NAME", "Modules to leave out."),
+    _list(
+        "--module-name",
+        "modules",
+        "NAME",
+        "Modules, by name, dotted prefix or glob. Commas separate.",
+        shell_complete=completion.modules,
+    ),
+    _list(
+        "--skip-modules", "skip_modules", "NAME", "Modules to leave out.", shell_complete=completion.modules
+    ),
     _list("--suite-name", "suites", "NAME", "Suites, by name."),
     click.option("--tag", help="Keeps people's suites and results apart.  [default: write as you, read all]"),
 ]
@@ -115,7 +116,9 @@ _VECTORS = [
 _RESULTS = [
     click.option("--run-id", metavar="ID", help="One run, by any unique prefix, or `last`."),
     click.option("--data-seed", type=SEED, metavar="N", help="Results with that seed, from any run."),
-    click.option("--backend", metavar="NAME", help="Results from that backend."),
+    click.option(
+        "--backend", metavar="NAME", shell_complete=completion.backends, help="Results from that backend."
+    ),
     _list("--status", "statuses", "STATUS", "Results with that status. FAIL is every FAIL_* status."),
     _list("--kind", "kinds", "KIND", "Results of that kind, such as mismatch or crash."),
     click.option("--metric", "thresholds", multiple=True, metavar="BOUND", help="Results within 'pcc<0.99'."),
@@ -128,39 +131,13 @@ def _selection(options: list[Decorator], fields: tuple[str, ...]) -> Decorator:
         @wraps(function)
         def with_selection(**arguments: Any) -> Any:
             given = {name: arguments.pop(name) for name in fields}
-            for name, read in _READERS.items():
-                if name in given:
-                    given[name] = tuple(each for text in given[name] for each in read(text))
-            return function(selection=Selection(**given), **arguments)
+            return function(selection=read_selection(**given), **arguments)
 
         return combined(*options)(with_selection)
 
     return decorate
 
 
-def _one_of(what: str, name: str, valid: tuple[Any, ...]) -> Any:
-    if name not in valid:
-        raise unknown(what, name, valid)
-    return name
-
-
-def _threshold(text: str) -> Threshold:
-    try:
-        metric, op, value = _BOUND.findall(text)[0]
-        number = float(value)
-    except (IndexError, ValueError):
-        raise InputError(f"--metric takes a bound such as 'pcc<0.99', not {text!r}") from None
-    return Threshold(_one_of("metric", metric.lower(), METRICS), op, number)
-
-
-_READERS: dict[str, Callable[[str], Any]] = {
-    "vector_ids": lambda text: [text.lower()],
-    "statuses": lambda text: (
-        FAILURES if text.upper() == "FAIL" else [_one_of("status", text.upper(), STATUSES)]
-    ),
-    "kinds": lambda text: [_one_of("kind", text.lower(), KINDS)],
-    "thresholds": lambda text: [_threshold(text)],
-}
 _SUITE_FIELDS = ("modules", "skip_modules", "suites", "tag")
 
 # Each gives the command one argument, `selection`.

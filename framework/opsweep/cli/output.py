@@ -15,6 +15,7 @@ from typing import Any
 import click
 
 from opsweep.query.records import axis_column, jsonable
+from opsweep.store.addresses import without_secrets
 from opsweep.values import show
 
 Record = Mapping[str, Any]
@@ -156,7 +157,7 @@ def say(text: str) -> None:
 def command_line(*words: str) -> str:
     """A command to suggest, with the `--store` and `--sweeps` that the user gave, but never a password."""
     given = click.get_current_context().params
-    store = re.sub(r"(?<=://)([^/:@]*):.*@", r"\1@", given.get("store") or "").partition("?")[0]
+    store = without_secrets(given.get("store") or "")
     places = [
         word
         for flag, value in [("--store", store), ("--sweeps", given.get("sweeps"))]

@@ -85,8 +85,12 @@ class ShownProgress(Progress):
             )
         if report.errors:
             say(f"error: {len(report.errors)} broken module(s) or suite(s) did not run; see above")
+        for line in report.undelivered.splitlines():
+            say(f"error: {line}")
         if down or report.interrupted:
             steps = [["run", "--resume", *run]]
+        elif report.undelivered:
+            steps = [["sync"]]
         elif totals["failed"]:
             steps = [["triage", *run], ["query", "failures", *run], ["repro", *run, "-o", "test_repro.py"]]
         elif totals["xpassed"]:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from opsweep.model import FAILURES, Result, Run, Selection
 from opsweep.query.lookup import find_run, find_vectors
 from opsweep.query.shrunk import shrunk_results
 from opsweep.store import Count, Filter, Store
+from opsweep.store.base import as_counts, count_key
 from opsweep.values import Where
 
 TALLIES = ("total", "passed", "limited", "failed", "xfailed", "xpassed", "not_run")
@@ -67,8 +67,7 @@ def _results(store: Store, chosen: Filter | None, where: Where, limit: int | Non
 def _counts(store: Store, chosen: Filter | None, where: Where) -> list[Count]:
     if chosen and not where:
         return store.counts(chosen)
-    groups = Counter(map(attrgetter(*Count._fields[:-1]), _results(store, chosen, where)))
-    return [Count._make((*group, count)) for group, count in groups.items()]
+    return as_counts(Counter(map(count_key, _results(store, chosen, where))))
 
 
 def tally(counted: Iterable[Count]) -> dict[str, Any]:
@@ -98,14 +97,14 @@ def resolve(store: Store, selection: Selection) -> Filter | None:
     """The selection in exact names; None if it leaves nothing. A name that the store lacks is an error."""
     modules: list[str] = []
     if selection.modules or selection.skip_modules or selection.suites or selection.tag or selection.backend:
-        counted = store.counts(Filter(latest=True))
-        known = {(each.module, each.suite, each.tag) for each in counted}
+        with_results = store.names()
+        known = {each[:3] for each in with_results}
         known |= {(each.module, each.name, each.tag) for each in store.suites()}
         modules = selection.pick_modules({module for module, _, _ in known}, f"in {store.url}")
         selection.check_suites(suite for module, suite, _ in known if module in modules)
         for what, name, names in [
             ("tag", selection.tag, {tag for _, _, tag in known}),
-            ("backend", selection.backend, {each.backend for each in counted}),
+            ("backend", selection.backend, {backend for *_, backend in with_results}),
         ]:
             if name and name not in names:
                 raise unknown(what, name, names, f"in {store.url}")

@@ -28,7 +28,7 @@ from opsweep.runner.recorder import Recorder
 from opsweep.runner.request import Request
 from opsweep.runner.reruns import Reruns
 from opsweep.settings import settings
-from opsweep.store import Count, Filter, Store
+from opsweep.store import Count, Store
 
 
 class Progress:
@@ -47,6 +47,8 @@ class RunReport:
     errors: list[str]
     """A line for each module or suite that is broken."""
     interrupted: bool = False
+    undelivered: str = ""
+    """Why the store doesn't have every result yet, if it doesn't."""
 
     def count(self, wanted: Callable[[Count], object] = lambda _: True) -> int:
         return sum(each.results for each in self.counts if wanted(each))
@@ -62,7 +64,7 @@ class RunReport:
     def exit_status(self) -> int:
         if self.interrupted:
             return 130
-        if self.count(lambda each: each.kind == "infrastructure"):
+        if self.undelivered or self.count(lambda each: each.kind == "infrastructure"):
             return 3
         # One shard of a small run may well get nothing but invalid vectors.
         if self.errors or not (
@@ -110,14 +112,14 @@ def run_sweeps(
     run = replace(run or fresh, finished=None)
     store.put_run(run)
     progress.start(run, plan)
-    with suppress(KeyboardInterrupt):
-        with closing(Recorder(store)) as recorder:
-            for job, parts in _jobs(plan, folder, request):
-                job = replace(job, run_id=run.id)
-                with closing(_workers(job, parts, template, workers, in_process, ray)) as pool:
-                    _run_job(pool, parts, request, recorder, progress)
-        store.put_run(run := replace(run, finished=time.time()))
-    return RunReport(run, store.counts(Filter(run_ids=(run.id,))), plan.errors, run.finished is None)
+    recorder = Recorder(store)
+    with suppress(KeyboardInterrupt), closing(recorder):
+        for job, parts in _jobs(plan, folder, request):
+            job = replace(job, run_id=run.id)
+            with closing(_workers(job, parts, template, workers, in_process, ray)) as pool:
+                _run_job(pool, parts, request, recorder, progress)
+        recorder.put_run(run := replace(run, finished=time.time()))
+    return RunReport(run, recorder.counts(run.id), plan.errors, run.finished is None, recorder.undelivered)
 
 
 def _workers(

@@ -87,7 +87,7 @@ class Group(NamedTuple):
     limited: bool
 
 
-# What a run's results share by the thousand is stored once, which halves the cost of writing and reading them.
+# What a run's results share by the thousand is stored once, which makes writing them much cheaper.
 groups = Table(
     "result_groups",
     metadata,

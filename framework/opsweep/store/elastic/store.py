@@ -1,0 +1,236 @@
+"""The store's operations, as requests."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from opsweep.errors import InputError, unknown
+from opsweep.model import Result, Run, Suite, Vector
+from opsweep.store.addresses import Address
+from opsweep.store.base import Count, Filter, NoStore, Store, as_counts, count_key
+from opsweep.store.elastic import documents, history
+from opsweep.store.elastic.cluster import PAGE, Cluster, Json, Write
+from opsweep.store.elastic.documents import RECORD_MAPPINGS, RESULT_MAPPINGS, VECTOR_MAPPINGS, digest
+from opsweep.store.elastic.filters import all_of, among, any_of, equal, none_of, of_results, starts_with
+from opsweep.store.elastic.latest import ORDER, settle
+from opsweep.store.intake import admitted, identity, pages
+
+_Record = TypeVar("_Record", Run, Suite)
+_FIRST_ANSWER = 5.0
+_CONFLICT, _BAD_DOCUMENT = 409, 400
+_KEEP_THE_LATER = """
+if (params.document.opsweep.time > ctx._source.opsweep.time) {
+    ctx._source.clear(); ctx._source.putAll(params.document);
+} else { ctx.op = 'noop'; }"""
+_SET_STATUS = "ctx._source.status = params.status; ctx._source.opsweep.archived = params.archived"
+
+
+class ElasticStore(Store):
+    def __init__(self, url: str, create: bool) -> None:
+        address = Address.parse(url)
+        for name in address.options.keys() - {"prefix"}:
+            raise unknown("option", name, ["prefix"], "in the store's URL")
+        prefix = address.options.get("prefix", documents.DEFAULT_PREFIX)
+        if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", prefix):
+            raise InputError(f"an index prefix takes lower-case letters, digits and _.- but not {prefix!r}")
+        self._cluster, self._indexes = Cluster(address), documents.Indexes(prefix)
+        self._history = history.History(self._cluster, self._indexes)
+        self._runs: dict[str, Run | None] = {}
+        self.url = self._cluster.url
+        try:
+            self._check_format(create)
+        except BaseException:
+            self.close()
+            raise
+
+    def _check_format(self, create: bool) -> None:
+        # A search, as a team's account may have no right to ask about the cluster.
+        search = self._cluster.client.options(request_timeout=_FIRST_ANSWER).search
+        query = {"ids": {"values": ["format"]}}
+        answer = self._cluster.call(
+            search, pauses=(0.2, 0.5, 1), index=self._indexes.records, query=query, ignore_unavailable=True
+        )
+        if hits := answer["hits"]["hits"]:
+            if (found := hits[0]["_source"]["record"]["version"]) > documents.FORMAT:
+                raise InputError(
+                    f"{self.url} was made by a newer opsweep (format {found}; this one knows up to "
+                    f"{documents.FORMAT}); upgrade opsweep"
+                )
+        elif create:
+            self._put_records("format", {"format": {"version": documents.FORMAT}})
+        elif not self._cluster.any(self._indexes.all_results, {"match_all": {}}):
+            raise NoStore(self.url)
+
+    def _put_records(self, kind: str, by_key: dict[str, Any], family: str = "") -> None:
+        index = self._indexes.records
+        self._cluster.ensure(index, RECORD_MAPPINGS, RECORD_MAPPINGS["properties"])
+        common = {"type": kind, "family": family}
+        self._cluster.bulk(
+            [
+                Write("index", index, key, common | {"key": key, "record": each})
+                for key, each in by_key.items()
+            ]
+        )
+
+    def _records(self, kind: type[_Record], **terms: str) -> list[_Record]:
+        query = all_of(*({"term": {name: text}} for name, text in (terms | {"type": kind.__name__}).items()))
+        hits = chain.from_iterable(self._cluster.hits(self._indexes.records, query, {"key": "keyword"}))
+        return [msgspec.convert(hit["_source"]["record"], kind) for hit in hits]
+
+    def _add(self, writes: list[Write], mappings: Json, refresh: bool = True) -> list[Write]:
+        """Write documents to modules' indexes, and give those whose ids were taken."""
+        for index in {each.index_name for each in writes}:
+            self._cluster.ensure(index, mappings, {"opsweep": mappings["properties"]["opsweep"]})
+        refused = self._cluster.bulk(writes, [_CONFLICT, _BAD_DOCUMENT], refresh)
+        misfits = [writes[each.position] for each in refused if each.status == _BAD_DOCUMENT]
+        plainer = [each._replace(body=documents.without_free_fields(each.body, mappings)) for each in misfits]
+        taken = [plainer[each.position] for each in self._cluster.bulk(plainer, [_CONFLICT], refresh)]
+        return taken + [writes[each.position] for each in refused if each.status == _CONFLICT]
+
+    def put_suite(self, suite: Suite, vectors: Iterable[Vector]) -> None:
+        index, version = self._indexes.vectors(suite.module), documents.version_of(suite)
+        family = documents.family_of(suite)
+        before = {documents.version_of(each): each for each in self._records(Suite, family=family)}
+        if version not in before:
+            # Whoever writes the same version, at the same time or after a kill, writes the same documents.
+            writes = (
+                Write("create", index, f"{version}-{at}", documents.vector_document(suite, version, at, each))
+                for at, each in enumerate(vectors)
+            )
+            for page in pages(writes, PAGE):
+                self._add(page, VECTOR_MAPPINGS, refresh=False)
+            self._cluster.call(self._cluster.client.indices.refresh, index=index, ignore_unavailable=True)
+        current = {key: each for key, each in before.items() if not each.archived and not suite.archived}
+        after = {version: suite} | {
+            key: replace(each, archived=True) for key, each in current.items() if key != version
+        }
+        self._put_records("Suite", after, family)
+        for key, each in after.items():
+            stale = all_of(equal("version", key), equal("archived", not each.archived))
+            params = {"status": documents.vector_status(each.archived), "archived": each.archived}
+            self._cluster.by_query("update", index, stale, script={"source": _SET_STATUS, "params": params})
+
+    def suites(self) -> list[Suite]:
+        found = sorted(self._records(Suite), key=lambda each: each.created)
+        # Two generators at once may each leave their version current.
+        current = {(each.module, each.name, each.tag): each for each in found if not each.archived}
+        return [
+            replace(each, archived=current.get((each.module, each.name, each.tag)) is not each)
+            for each in found
+        ]
+
+    def vectors(self, suite: Suite, prefixes: Sequence[str] = ()) -> Iterator[Vector]:
+        version = documents.version_of(suite)
+        if not self._records(Suite, key=version):
+            return
+        query = all_of(equal("version", version), *([starts_with("id", prefixes)] if prefixes else []))
+        index, order = self._indexes.vectors(suite.module), {"opsweep.position": "long"}
+        for hit in chain.from_iterable(self._cluster.hits(index, query, order, source_includes="opsweep")):
+            each = hit["_source"]["opsweep"]
+            yield Vector(each["id"], suite.module, suite.name, each["params"], each.get("invalid"))
+
+    def put_run(self, run: Run) -> None:
+        if not self._history.has_run(run.id):
+            self._put_records("Run", {f"run {run.id}": run})
+            self._runs[run.id] = run
+
+    def _run(self, run_id: str) -> Run | None:
+        if run_id not in self._runs:
+            self._runs[run_id] = next(iter(self._records(Run, key=f"run {run_id}")), None)
+        return self._runs[run_id]
+
+    def runs(self) -> list[Run]:
+        found = [*self._records(Run), *(run for run, _ in self._history.runs.values())]
+        return sorted(found, key=lambda run: (run.started, run.id))
+
+    def remove_run(self, run_id: str) -> None:
+        if self._history.has_run(run_id):
+            self._cluster.by_query("delete", self._indexes.all_results, self._history.runs.pop(run_id)[1])
+            return
+        doomed = equal("run_id", run_id)
+        for module in {each.module for each in self._counts(Filter(run_ids=(run_id,)))}:
+            index = self._indexes.results(module)
+            # The heirs first, so that an interruption leaves no vector without a latest result.
+            for page in self._cluster.hits(index, all_of(doomed, equal("latest", True)), ORDER, source=False):
+                settle(self._cluster, index, {hit["sort"][1] for hit in page}, none_of(doomed))
+            self._cluster.by_query("delete", index, doomed)
+        self._cluster.by_query("delete", self._indexes.records, {"term": {"key": f"run {run_id}"}})
+
+    def append(self, results: Sequence[Result]) -> None:
+        own = (each for each in admitted(results) if not self._history.has_run(each.run_id))
+        for page in pages(own, PAGE):
+            indexes = {module: self._indexes.results(module) for module in {each.module for each in page}}
+            writes = [
+                Write(
+                    "create",
+                    indexes[each.module],
+                    digest(*identity(each)),
+                    documents.result_document(each, self._run(each.run_id)),
+                )
+                for each in page
+            ]
+            self._replace_older(self._add(writes, RESULT_MAPPINGS))
+            for module, index in indexes.items():
+                self._supersede(index, [each for each in page if each.module == module])
+
+    def _replace_older(self, taken: list[Write]) -> None:
+        def update(write: Write, document: Json) -> Write:
+            script = {"source": _KEEP_THE_LATER, "params": {"document": document}}
+            return write._replace(action="update", body={"script": script, "upsert": document})
+
+        misfits = self._cluster.bulk([update(each, each.body) for each in taken], [_BAD_DOCUMENT])
+        again = [taken[each.position] for each in misfits]
+        self._cluster.bulk(
+            [update(each, documents.without_free_fields(each.body, RESULT_MAPPINGS)) for each in again]
+        )
+
+    def _supersede(self, index: str, added: list[Result]) -> None:
+        ids, runs = {each.vector_id for each in added}, {each.run_id for each in added}
+        alike = all_of(
+            among("tag", {each.tag for each in added}), among("backend", {each.backend for each in added})
+        )
+        latest, ours = equal("latest", True), among("run_id", runs)
+        if len(runs) > 1 or self._cluster.any(
+            index, all_of(among("vector_id", ids), alike, latest, none_of(ours))
+        ):
+            settle(self._cluster, index, ids, all_of(alike, any_of(latest, ours)))
+
+    def results(self, chosen: Filter, limit: int | None = None) -> Iterator[Result]:
+        return islice(chain(self._results(chosen, limit), self._earlier(chosen)), limit)
+
+    def _results(self, chosen: Filter, limit: int | None) -> Iterator[Result]:
+        # An index at a time: a sorted page from all of them would cost a page from each.
+        for index in sorted({self._indexes.results(each.module) for each in self._counts(chosen)}):
+            for page in self._cluster.hits(
+                index, of_results(chosen), ORDER, limit, source_includes="opsweep"
+            ):
+                yield from documents.read_results(page)
+
+    def _earlier(self, chosen: Filter) -> Iterator[Result]:
+        if self._history.may_match(chosen):
+            taken_over = {each[:2] for each in self._counts(Filter(latest=True))} if chosen.latest else set()
+            yield from self._history.results(chosen, taken_over)
+
+    def _counts(self, chosen: Filter) -> list[Count]:
+        one = len(chosen.modules) == 1
+        index = self._indexes.results(chosen.modules[0]) if one else self._indexes.all_results
+        return [
+            Count._make((*msgspec.json.decode(bucket["key"]["opsweep.group"]), bucket["doc_count"]))
+            for bucket in self._cluster.buckets(index, of_results(chosen), ["opsweep.group"])
+        ]
+
+    def counts(self, chosen: Filter) -> list[Count]:
+        totals = Counter({each[:-1]: each.results for each in self._counts(chosen)})
+        return as_counts(totals + Counter(map(count_key, self._earlier(chosen))))
+
+    def names(self) -> set[tuple[str, str, str, str]]:
+        theirs = {(module, suite, history.TAG, history.BACKEND) for module, suite in self._history.suites}
+        return theirs | {each[:4] for each in self._counts(Filter(latest=True))}
+
+    def close(self) -> None:
+        self._cluster.client.close()

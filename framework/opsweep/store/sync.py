@@ -1,0 +1,74 @@
+"""Copying what one store has and another lacks."""
+
+from collections.abc import Collection, Iterator
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from opsweep.errors import InputError
+from opsweep.model import Run, Suite
+from opsweep.store.base import Filter, Store
+from opsweep.store.intake import pages
+
+_BATCH = 5000
+
+
+class Copied(NamedTuple):
+    what: Literal["suite", "run"]
+    name: str
+    size: int
+    """Its vectors or results."""
+
+
+def sync(source: Store, target: Store, run_ids: Collection[str] = ()) -> Iterator[Copied]:
+    """Copy the suites and runs, or only those runs, and yield each that needed it. Nothing is deleted."""
+    runs = [run for run in source.runs() if not run_ids or run.id in run_ids]
+    theirs = {run.id: run for run in target.runs()}
+    for run in runs:
+        if run.id in theirs and not _one_run(run, theirs[run.id]):
+            raise InputError(f"{source.url} and {target.url} each have a different run named {run.id}")
+    if not run_ids:
+        yield from _suites(source, target)
+    for run in runs:
+        yield from _run(source, target, run, theirs.get(run.id))
+
+
+def _one_run(ours: Run, theirs: Run) -> bool:
+    """Shards that wrote to stores of their own started apart, yet are parts of one run."""
+    if "shard" in ours.request and "shard" in theirs.request:
+        # A checkout may lie elsewhere on each machine.
+        apart = dict.fromkeys(["shard", "sweeps"])
+        return ours.commit == theirs.commit and ours.request | apart == theirs.request | apart
+    return ours.started == theirs.started
+
+
+def _suites(source: Store, target: Store) -> Iterator[Copied]:
+    def family(suite: Suite) -> tuple[str, str, str]:
+        return suite.module, suite.name, suite.tag
+
+    stored = target.suites()
+    versions = {(family(each), each.digest): each for each in stored}
+    current = {family(each): each for each in stored if not each.archived}
+    for suite in source.suites():
+        twin, rival = versions.get((family(suite), suite.digest)), current.get(family(suite))
+        # Of two current versions, the one generated later stays so. Archiving a version keeps its time.
+        outdated = rival is not None and rival.created > suite.created
+        if twin is None or (suite.created, suite.archived) > (twin.created, twin.archived):
+            target.put_suite(replace(suite, archived=suite.archived or outdated), source.vectors(suite))
+            yield Copied("suite", f"{suite.module} {suite.name}", suite.size)
+
+
+def _run(source: Store, target: Store, run: Run, theirs: Run | None) -> Iterator[Copied]:
+    chosen = Filter(run_ids=(run.id,))
+    if run.finished and run == theirs and set(source.counts(chosen)) == set(target.counts(chosen)):
+        return
+    if theirs is None:
+        # Unfinished until all of it is there, in case this is interrupted.
+        target.put_run(replace(run, finished=None))
+    size = 0
+    for batch in pages(source.results(chosen), _BATCH):
+        target.append(batch)
+        size += len(batch)
+    if run.finished and not (theirs and theirs.finished and theirs.finished >= run.finished):
+        target.put_run(run if theirs is None else replace(theirs, finished=run.finished))
+    yield Copied("run", run.id, size)
