@@ -28,10 +28,11 @@ _FIGURES = re.compile(
 )
 _VERDICTS = {
     ALL_ZERO: re.compile(ALL_ZERO),
-    NON_FINITE: re.compile(rf"{NON_FINITE} in \d"),
     "wrong shape": re.compile(r"(?:^|: )shape is \[.*expected \["),
     "wrong dtype": re.compile(r"(?:^|: )dtype is \w+, expected "),
     INACCURATE: re.compile(r"(?:past|under) the limit of |unequal \(integers"),
+    # Last, as a result that is wrong in its finite values too often overflows in a few.
+    NON_FINITE: re.compile(rf"{NON_FINITE} in \d"),
 }
 _RAISED_AT = re.compile(r'^  File ".*", line \d+, in (.+)(?:\n    (.+))?', re.MULTILINE)
 _DIED_AT = re.compile(r'Current thread .*\n  File ".*", line \d+ in (.+)')
@@ -62,7 +63,7 @@ def signature(result: Result) -> Signature:
 @lru_cache(maxsize=4096)
 def _signature(kind: str, message: str, trace: str) -> Signature:
     if kind == "mismatch":
-        return Signature(kind, _symptom(message))
+        return Signature(kind, symptom(message))
     if kind == "timeout":  # where a hang is caught is chance
         return Signature(kind, "timed out")
     if kind == "crash":
@@ -73,10 +74,11 @@ def _signature(kind: str, message: str, trace: str) -> Signature:
     return Signature(kind, general(message if " " in message or not line else f"{message}: {line}"), function)
 
 
-def _symptom(message: str) -> str:
-    for symptom, wording in _VERDICTS.items():
+def symptom(message: str) -> str:
+    """What a wrong result's message says is wrong with it."""
+    for name, wording in _VERDICTS.items():
         if wording.search(message):
-            return symptom
+            return name
     text = general(message)
     return text if _FIGURES.sub("", text) else INACCURATE
 

@@ -59,7 +59,7 @@ def features_of(axis: str, path: str, value: Any) -> Readings:
         yield Feature(path, params, nested, ordered=True), value
         for unit in (16, 32) if type(value) is int else ():
             yield _fact(path, f"a multiple of {unit}", params, 2 + nested + unit / 320), value % unit == 0
-    elif "mem" in path and value is not None:
+    elif "mem" in path.rpartition(".")[2] and value is not None:
         found = _SHARDING.search(show(value))
         yield _fact(path, "sharded", params, 0.3), bool(found)
         way = (found[1] or found[2]).lower().removesuffix("_sharded") if found else "none"

@@ -19,6 +19,7 @@ from opsweep.query import result_record
 _RELIABLE = 0.8
 """Under this precision, a title says "sometimes"."""
 _NAMED = 4
+_INTERNAL = ("vector_ids", "branches")
 _WRONG_VALUES = {
     ALL_ZERO: ("returns all zeros", "return all zeros"),
     NON_FINITE: ("gives a wrong NaN or infinity", "give a wrong NaN or infinity"),
@@ -45,6 +46,8 @@ class Group(Struct, frozen=True):
     example: Result
     """The smallest failure for which the rule holds."""
     vector_ids: frozenset[str]
+    branches: tuple[tuple[str, Result], ...] = ()
+    """Of a rule that is an OR, each alternative with an example."""
     symptoms: tuple[str, ...] = ()
     """Where one fault shows in several ways, a line for each."""
     repeatability: str = ""
@@ -56,8 +59,13 @@ class Group(Struct, frozen=True):
     """The cause in words, or why there is none."""
 
     def record(self) -> dict[str, Any]:
-        fields = {name: getattr(self, name) for name in self.__struct_fields__ if name != "vector_ids"}
+        fields = {name: getattr(self, name) for name in self.__struct_fields__ if name not in _INTERNAL}
         return fields | {"example": result_record(self.example), "vector_id": self.example.vector_id}
+
+
+def percent(share: float) -> str:
+    """Rounded down, so that only an exact rule reads as 100%."""
+    return f"{int(share * 1000 + 1e-9) / 10:g}%"
 
 
 def describe(faults: Sequence[Fault], rule: Rule | None) -> Group:
@@ -76,6 +84,7 @@ def describe(faults: Sequence[Fault], rule: Rule | None) -> Group:
     subjects = sorted({name for fault in faults for name in _subjects(fault)})
     sometimes = " sometimes" * (precision is None or precision < _RELIABLE)
     when = "" if not rule else f" when {rule}" if rule.clauses else " on every vector"
+    branches = [Rule.of([each], False) for each in rule.clauses] if rule and not rule.conjunctive else []
     verdict, repeats = repeatability(faults)
     return Group(
         title=f"{listing(subjects, 'and', _NAMED)}{sometimes} {_does(key, example)[len(subjects) > 1]}{when}",
@@ -90,6 +99,7 @@ def describe(faults: Sequence[Fault], rule: Rule | None) -> Group:
         modules=tuple(sorted({fault.evidence.results[0].module for fault in faults})),
         example=example,
         vector_ids=frozenset(each.vector_id for each in failures),
+        branches=tuple((str(each), _example(faults[0], each)) for each in branches),
         symptoms=_symptoms(faults),
         repeatability=verdict,
         repeats=repeats,

@@ -178,8 +178,8 @@ class _Search:
             yield [*terms, term]
 
     def rule(self, terms: list[Term]) -> Rule:
-        """With its conditions in the order of the axes."""
-        place = {feature: at for at, feature in enumerate(self._table.columns)}
+        """With conditions on axes first, and each kind in the order of the axes."""
+        place = {each: (each.cost > 0, at) for at, each in enumerate(self._table.columns)}
         ordered = [sorted(term, key=lambda each: place[each.feature]) for term in terms]
         ordered.sort(key=lambda term: [place[each.feature] for each in term])
         return Rule.of(([self._condition(each) for each in term] for term in ordered), self.negated)

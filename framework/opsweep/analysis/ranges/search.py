@@ -1,0 +1,179 @@
+"""In the child: start from a small range that works, and move its ends outwards until each stops working.
+
+Every range on the way is tried, since a wide uniform draw alone holds no small values.
+"""
+
+from itertools import product
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from opsweep import trial
+from opsweep.analysis.ranges.records import WorkingRange
+from opsweep.analysis.signature import ALL_ZERO, INACCURATE, quote, symptom
+from opsweep.analysis.subject import Setup
+from opsweep.errors import InfrastructureError, InputError, Unsupported, unknown
+from opsweep.formats import FORMATS, Format
+from opsweep.inputs.notation import FLOAT32_MAX
+from opsweep.model import Comparison
+from opsweep.ops.call import Call
+from opsweep.trial.judging import output_format
+
+SHAPE = [64, 64]
+_STARTS = ((-1, 1), (-0.1, 0.1), (1, 2), (-2, -1), (0.2, 0.5), (-0.5, -0.2), (10, 20), (-20, -10))
+
+
+class _Verdict(NamedTuple):
+    problem: str
+    outputs: tuple[Comparison, ...] = ()
+
+
+def find_ranges(setup: Setup, dtype: str, operand: str | None, seeds: int) -> list[WorkingRange]:
+    search = _Search(setup, FORMATS[dtype], operand, seeds)
+    found: list[tuple[float, float, WorkingRange]] = []
+    problems = []
+    for low, high in _STARTS:
+        if (
+            low in search.grid
+            and high in search.grid
+            and not any(a <= high and low <= b for a, b, _ in found)
+        ):
+            problems.append((verdict := search.attempt(low, high)).problem)
+            if not verdict.problem:
+                found.append(search.grow(low, high, verdict))
+    return [each for _, _, each in sorted(found, key=lambda each: each[0])] or [
+        search.record(None, None, [max(problems, key=problems.count)] * 2, [])
+    ]
+
+
+def _grid(form: Format) -> list[float]:
+    """The ends to try: numbers of two digits, as documentation would give them."""
+    numbers = (float(f"{digits}e{power}") for power in range(-39, 38) for digits in range(10, 100))
+    least, most = (
+        max(form.tiny, FORMATS["float32"].tiny),
+        min(form.max, FLOAT32_MAX if form.is_float else 2**31),
+    )
+    sizes = [each for each in numbers if least <= each <= most]
+    if not form.is_float:
+        sizes = [int(each) for each in sizes if each.is_integer()]
+    return [*(-each for each in reversed(sizes) if form.signed), 0, *sizes]
+
+
+def _is_rung(end: float) -> bool:
+    """Steps of 1, 2, 5 among everyday sizes, and of a hundred beyond."""
+    digits, _, power = f"{abs(end):.1e}".partition("e")
+    return (
+        digits in ("0.0", "1.0", "2.0", "5.0")
+        if abs(int(power)) <= 3
+        else digits == "1.0" and not int(power) % 2
+    )
+
+
+class _Search:
+    def __init__(self, setup: Setup, form: Format, operand: str | None, seeds: int) -> None:
+        self._setup, self._form, self._seeds = setup, form, seeds
+        self._plan = setup.plan(shape=SHAPE, dtype=form.name)
+        names = [slot.name for slot in self._plan.operands]
+        if operand and operand not in names:
+            raise unknown("operand", operand, names, f"of {self._plan.op.name}")
+        inputs = [slot.name for slot in self._plan.inputs if f"{slot.name}_range" not in setup.params]
+        self._varied = [operand] if operand else inputs
+        if not self._varied or {"range", f"{operand}_range"} & setup.params.keys():
+            raise InputError("the range is what is sought, so it can't be set too")
+        self.grid = _grid(form)
+
+    def grow(self, low: float, high: float, verdict: _Verdict) -> tuple[float, float, WorkingRange]:
+        """The ends take turns, so that neither uses up room that the other could have."""
+        grid, outputs = self.grid, list(verdict.outputs)
+        ends, limits = [grid.index(low), grid.index(high)], (0, len(grid) - 1)
+        failed: list[int | None] = [None, None]
+        problems = ["", ""]
+        while moving := [side for side in (1, 0) if self._can_move(ends[side], failed[side], limits[side])]:
+            for side in moving:
+                step, beyond = (1 if side else -1), failed[side]
+                rungs = (at for at in range(ends[side] + step, limits[side], step) if _is_rung(grid[at]))
+                to = next(rungs, limits[side]) if beyond is None else (ends[side] + beyond) // 2
+                tried = [to if each == side else ends[each] for each in (0, 1)]
+                verdict = self.attempt(grid[tried[0]], grid[tried[1]])
+                if verdict.problem:
+                    failed[side], problems[side] = to, verdict.problem
+                else:
+                    ends = tried
+                    outputs += verdict.outputs
+        low, high = grid[ends[0]], grid[ends[1]]
+        return low, high, self.record(low, high, problems, outputs)
+
+    @staticmethod
+    def _can_move(end: int, failed: int | None, limit: int) -> bool:
+        return end != limit if failed is None else abs(failed - end) > 1
+
+    def attempt(self, low: float, high: float) -> _Verdict:
+        outputs: list[Comparison] = []
+        for seed in range(self._seeds):
+            call = self._call(low, high, seed)
+            expected = trial.reference(call)
+            if problem := self._undefined(call, expected):
+                return _Verdict(problem)
+            try:
+                actual = trial.execute(call, self._setup.backend, self._setup.device)
+            except (Unsupported, InfrastructureError):
+                raise
+            except Exception as error:
+                return _Verdict(f"raises {type(error).__name__}: {quote(str(error), 40)}")
+            outputs += trial.judge(call, expected, actual, self._setup.backend)
+            for failure in (each for each in outputs if not each.passed):
+                said = symptom(failure.message)
+                words = {
+                    ALL_ZERO: "all zeros",
+                    INACCURATE: "low PCC" if "PCC" in failure.message[:3] else said,
+                }
+                return _Verdict(words.get(said, said))
+        return _Verdict("", tuple(outputs))
+
+    def _call(self, low: float, high: float, seed: int) -> Call:
+        """A draw may miss what matters most, so the ends and zero are put in, in every combination."""
+        ranges = {f"{name}_range": (low, high) for name in self._varied}
+        if "grad" in self._plan.op.operands:
+            ranges = {"grad_range": (-1, 1)} | ranges
+        drawn = trial.draw(self._setup.plan(seed, shape=SHAPE, dtype=self._form.name, **ranges))
+        tensors = {each.name: each.drawn.clone() for each in drawn.operands}
+        corners = list(product([low, high, *[0] * (low < 0 < high)], repeat=len(self._varied)))
+        size = min(tensors[name].numel() for name in self._varied)
+        for place, corner in zip(torch.randperm(size).tolist(), corners, strict=False):
+            for name, value in zip(self._varied, corner, strict=True):
+                tensors[name].view(-1)[place] = value
+        return trial.bind(drawn, list(tensors.values()))
+
+    def _undefined(self, call: Call, expected: list[Tensor]) -> str:
+        """A right NaN or infinity passes a verdict, but nobody would document it as working."""
+        for index, each in enumerate(expected):
+            form, values = output_format(call, self._setup.backend, index, each), each.double()
+            if values.isnan().any():
+                return "undefined"
+            if ((values > form.max) | (values < form.min)).any() and form.kind != "bool":
+                return "result overflows"
+        return ""
+
+    def record(
+        self, low: float | None, high: float | None, problems: list[str], outputs: list[Comparison]
+    ) -> WorkingRange:
+        plan = self._plan
+        stated = [
+            f"{name} {'>=' if name == 'pcc' else '<='} {limit:g}" for name, limit in plan.thresholds.items()
+        ]
+        threshold = (
+            ", ".join(stated or ["the default verdict"]) + " against the inputs as drawn" * plan.from_source
+        )
+        return WorkingRange(
+            plan.op.name,
+            self._setup.backend.name,
+            self._form.name,
+            threshold,
+            low,
+            high,
+            problems[0],
+            problems[1],
+            min((each.pcc for each in outputs if each.pcc is not None), default=None),
+            max((each.ulp for each in outputs if each.ulp is not None), default=None),
+        )

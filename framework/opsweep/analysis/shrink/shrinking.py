@@ -1,0 +1,194 @@
+"""Trying simpler vectors until none fails as the original does."""
+
+import json
+import time
+from contextlib import closing
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from opsweep import query
+from opsweep.analysis.explain import Explanation, explain_all
+from opsweep.analysis.shrink.simpler import Params, Simplifier
+from opsweep.analysis.signature import quote, signature
+from opsweep.backends import BackendOptions, get_backend
+from opsweep.errors import InfrastructureError, InputError
+from opsweep.isolation import Template, call
+from opsweep.model import Result, Task, Vector
+from opsweep.modules import SweepFolder, load_sweep
+from opsweep.runner import Replayer, Request
+from opsweep.runner.executor import SETUP_TIMEOUT
+from opsweep.store import Store
+from opsweep.values import data_seed, dumps, plain, vector_id
+
+TRIES, SECONDS = 1000, 300.0
+_SEEDS = 3
+"""For a wrong result. A smaller tensor holds other values, and may need another seed to hit a bad one."""
+_REPLAYS = 5
+_AXIS_VALUES = 200
+
+
+class Shrunk(Struct, frozen=True):
+    original: Result
+    result: Result
+    """Of the simplest vector that failed in the same way."""
+    tries: int
+    stopped: str
+    """`minimal`, `tries` or `time`."""
+    cause: str | None
+
+    def record(self) -> dict[str, Any]:
+        whole = query.result_record(self.result)
+        names = (
+            "vector_id",
+            "module",
+            "suite",
+            "params",
+            "backend",
+            "data_seed",
+            "status",
+            "kind",
+            "message",
+        )
+        return {name: whole[name] for name in names} | {
+            "cause": self.cause,
+            "original_vector_id": self.original.vector_id,
+            "original_params": plain(self.original.params),
+            "tries": self.tries,
+            "stopped": self.stopped,
+        }
+
+
+def shrink(
+    store: Store,
+    template: Template,
+    folder: SweepFolder,
+    failure: Result,
+    *,
+    device: str | None = None,
+    timeout: float | None = None,
+    tries: int = TRIES,
+    seconds: float = SECONDS,
+) -> Shrunk:
+    """Find the simplest vector that fails with the same signature and cause, and store it."""
+    deadline = time.monotonic() + seconds
+    asked = next((Request.of(run) for run in store.runs() if run.id == failure.run_id), Request())
+    options = BackendOptions(device or asked.device, asked.watcher, asked.device_perf)
+    with closing(_Judge(template, folder, failure, options, timeout or asked.timeout)) as judge:
+        best = judge.confirm()
+        axes, declarative = call(template, _axis_values, folder, failure.module, timeout=SETUP_TIMEOUT)
+        simplifier, seen, stopped = Simplifier(axes, counts=not declarative), set[str](), ""
+        while not stopped:
+            for candidate in simplifier.candidates(json.loads(best.params)):
+                if (params := json.dumps(candidate, separators=(",", ":"))) in seen:
+                    continue
+                if len(seen) >= tries or time.monotonic() > deadline:
+                    stopped = "tries" if len(seen) >= tries else "time"
+                    break
+                seen.add(params)
+                if result := judge.attempt(params, best.data_seed or 0):
+                    best = result
+                    break
+            else:
+                stopped = "minimal"
+    origin = plain(failure.extra or "{}").get("shrunk_from", failure.vector_id)
+    best = replace(best, run_id=failure.run_id, tag=failure.tag, extra=dumps({"shrunk_from": origin}))
+    if best.vector_id != failure.vector_id:
+        query.put_shrunk(store, best)
+    return Shrunk(failure, best, len(seen), stopped, judge.cause)
+
+
+def _axis_values(folder: SweepFolder, module: str) -> tuple[dict[str, list[Any]], bool]:
+    """Over all the module's suites, since one of known failures holds few of the plain values."""
+    sweep, values = load_sweep(folder, module), dict[str, list[Any]]()
+    for axes in sweep.suites.values():
+        for axis in () if isinstance(axes, InputError) else axes:
+            for index in range(len(axis.values[:_AXIS_VALUES])):
+                chosen: Params = json.loads(f"{{{axis.choice(index)[0]}}}")
+                for name, value in chosen.items():
+                    if value not in values.setdefault(name, []):
+                        values[name].append(value)
+    return values, sweep.declarative
+
+
+class _Judge:
+    """Says whether a vector fails as the original does."""
+
+    def __init__(
+        self,
+        template: Template,
+        folder: SweepFolder,
+        failure: Result,
+        options: BackendOptions,
+        timeout: float | None,
+    ) -> None:
+        self._template, self._folder, self._failure = template, folder, failure
+        self._options, self._timeout = options, timeout
+        self._holds_device = get_backend(failure.backend, options).devices() is not None
+        self._replayer: Replayer | None = None
+        self.cause: str | None = None
+
+    def confirm(self) -> Result:
+        """The original failure again, or an error that says what happens now."""
+        failure = self._failure
+        seed = data_seed(failure.vector_id, 0) if failure.data_seed is None else failure.data_seed
+        for _ in range(_REPLAYS):
+            result = self._run(failure.vector, seed)
+            if self._is_alike(result):
+                self.cause = self._cause_of(result)
+                return result
+            if result.status not in ("PASS", "XPASS"):
+                break
+        now = f"passes, {_REPLAYS} times in a row"
+        if result.failed or result.status == "NOT_RUN":
+            now = f'{"fails with" if result.failed else "is not run:"} "{quote(result.message, 200)}"'
+        raise InputError(
+            f'vector {failure.vector_id} failed with "{quote(failure.message)}", and now {now}\n'
+            f"module {failure.module} or its op has changed since the run, or the failure is flaky; run it again"
+        )
+
+    def attempt(self, params: str, seed: int) -> Result | None:
+        module, suite = self._failure.module, self._failure.suite
+        vector = Vector(vector_id(module, suite, params), module, suite, params)
+        for repeat in range(_SEEDS if self._failure.kind == "mismatch" else 1):
+            result = self._run(vector, data_seed(vector.id, 0, repeat) if repeat else seed)
+            if self._is_alike(result):
+                # Many faults make a result inaccurate: a narrower bfloat8_b tensor may fail by its padding.
+                return result if self.cause is None or self._cause_of(result) == self.cause else None
+            if result.status not in ("PASS", "XPASS") and result.kind != "mismatch":
+                break
+        return None
+
+    def _is_alike(self, result: Result) -> bool:
+        # An imported failure has no traceback, and so no place.
+        ours, theirs = signature(self._failure), signature(result)
+        return result.failed and str(ours) == str(theirs) and ours.place in ("", theirs.place)
+
+    def _run(self, vector: Vector, seed: int) -> Result:
+        self._replayer = self._replayer or Replayer(
+            self._template,
+            self._folder,
+            vector.module,
+            self._failure.backend,
+            self._options,
+            timeout=self._timeout,
+            workers=1,
+        )
+        (result,) = self._replayer.run([Task(vector, seed)])
+        if result.kind == "infrastructure":
+            raise InfrastructureError(f"can't go on shrinking: {result.message}")
+        return result
+
+    def _cause_of(self, result: Result) -> str | None:
+        if not signature(result).about_values:
+            return None
+        if self._holds_device:
+            self.close()
+        (answer,) = explain_all(self._template, self._folder, [result], self._options.device)
+        return answer.cause if isinstance(answer, Explanation) else None
+
+    def close(self) -> None:
+        if self._replayer:
+            self._replayer.close()
+        self._replayer = None

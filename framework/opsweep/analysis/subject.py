@@ -1,0 +1,109 @@
+"""An op to measure outside any suite, and the child process in which that happens."""
+
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from opsweep.backends import DEFAULT_BACKEND, Backend, BackendOptions, get_backend
+from opsweep.errors import InputError, Unsupported
+from opsweep.isolation import ChildFailed, Template, call
+from opsweep.modules import SweepFolder, load_sweep, seed_everything
+from opsweep.ops import get_op
+from opsweep.ops.call import Plan
+from opsweep.settings import settings
+from opsweep.trial import check_axes, plan
+
+T = TypeVar("T")
+TIMEOUT = 300.0
+_CHOSEN_HERE = ("shape", "dtype", "range", "layout", "memory_config", "output_dtype")
+
+
+class Subject(Struct, frozen=True):
+    """A catalog op, or the op or `kernel` of a module without `run`."""
+
+    op: str | None = None
+    backend: str | None = None
+    device: str | None = None
+    module: str | None = None
+    folder: SweepFolder | None = None
+    params: dict[str, Any] = {}
+    """Further axes, such as keywords and thresholds. They replace those of the module's first vector."""
+
+
+class Setup:
+    """A subject in its child, with the device open."""
+
+    def __init__(self, backend: Backend, device: Any, module: Any, params: dict[str, Any]) -> None:
+        self.backend, self.device, self.module, self.params = backend, device, module, params
+
+    def plan(self, seed: int = 0, **axes: Any) -> Plan:
+        """Raises `Unsupported` for what the op or the backend can't do."""
+        from opsweep.trial.steps import check
+
+        params = axes | self.params
+        check_axes({name: [value] for name, value in params.items()}, self.module)
+        seed_everything(seed)
+        planned = plan(params, seed, self.module)
+        check(planned, self.backend)
+        return planned
+
+
+def measure(
+    template: Template,
+    subject: Subject,
+    function: Callable[..., T],
+    *arguments: Any,
+    timeout: float = TIMEOUT,
+) -> T:
+    """`function(setup, *arguments)` in a child, since a kernel may crash or hang."""
+    if subject.module is None:
+        if subject.op is None:
+            raise InputError("name an op, or a module with --module-name")
+        get_op(subject.op)
+    if subject.backend:
+        get_backend(subject.backend)
+    template.preload(["opsweep.trial:warm_up"])
+    try:
+        return call(template, _in_child, subject, function, arguments, timeout=timeout)
+    except ChildFailed as error:
+        raise ChildFailed(f"{subject.op or subject.module} {error}") from None
+
+
+def _in_child(subject: Subject, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+    sweep, params = None, {}
+    if subject.module and subject.folder:
+        sweep = load_sweep(subject.folder, subject.module)
+        if not sweep.declarative:
+            raise InputError(
+                f"module {sweep.name} has its own `run`, so its inputs can't be chosen; name its op"
+            )
+        for axes in list(sweep.suites.values())[:1]:
+            if isinstance(axes, InputError):
+                raise axes
+            first = (item for axis in axes for item in axis.items(0))
+            params = {name: value for name, value in first if not name.endswith(_CHOSEN_HERE)}
+    if subject.op and params.get("op") not in (None, subject.op):
+        params = {}  # another op's keywords
+    params |= ({"op": subject.op} if subject.op else {}) | subject.params
+    name = subject.backend or (sweep and sweep.backend) or settings().backend or DEFAULT_BACKEND
+    devices = get_backend(name, BackendOptions(subject.device)).devices()
+    backend = get_backend(name, BackendOptions(devices[0] if devices else subject.device))
+    os.environ.update(backend.environment())
+    backend.prepare()
+    with backend.open() as device:
+        return function(Setup(backend, device, sweep and sweep.module, params), *arguments)
+
+
+def for_dtypes(measured: Callable[[str], T], asked: tuple[str, ...], usual: tuple[str, ...]) -> list[T]:
+    """An answer for each dtype asked for, or else for each usual one that the backend has."""
+    answers, reasons = [], []
+    for dtype in asked or usual:
+        try:
+            answers.append(measured(dtype))
+        except Unsupported as error:
+            reasons.append(str(error))
+    if reasons and (asked or not answers):
+        raise InputError(reasons[0])
+    return answers

@@ -1,0 +1,53 @@
+"""A cause for each group, from replaying its examples."""
+
+from msgspec.structs import replace
+
+from opsweep.analysis.explain import TIMEOUT, Explanation, explain_all
+from opsweep.analysis.triage.grouping import Triage
+from opsweep.analysis.triage.groups import Group
+from opsweep.errors import OpsweepError
+from opsweep.isolation import Template
+from opsweep.model import Result
+from opsweep.modules import SweepFolder
+from opsweep.runner import Request
+from opsweep.store import Store
+
+
+def with_causes(
+    found: Triage,
+    store: Store,
+    template: Template,
+    folder: SweepFolder,
+    *,
+    limit: int = 10,
+    timeout: float = TIMEOUT,
+) -> Triage:
+    """For the largest `limit` groups, within about `timeout` seconds for each device.
+
+    A replay that fails leaves no cause, and its reason as the explanation.
+    """
+    devices = {run.id: Request.of(run).device for run in store.runs()}
+    by_device: dict[str | None, dict[Result, None]] = {}
+    for group in found.groups[:limit]:
+        for each in (group.example, *(example for _, example in group.branches)):
+            by_device.setdefault(devices.get(each.run_id), {})[each] = None
+    answers: dict[Result, Explanation | OpsweepError] = {}
+    for device, examples in by_device.items():
+        answers.update(
+            zip(examples, explain_all(template, folder, list(examples), device, timeout), strict=True)
+        )
+    explained = (_explained(group, answers) for group in found.groups[:limit])
+    return replace(found, groups=(*explained, *found.groups[limit:]))
+
+
+def _explained(group: Group, answers: dict[Result, Explanation | OpsweepError]) -> Group:
+    answer = answers[group.example]
+    if isinstance(answer, OpsweepError):
+        return replace(group, explanation=str(answer))
+    # Two faults with one symptom share a group, each as a branch of its rule.
+    others = [
+        f" Where {branch}, the cause is {other.cause}."
+        for branch, example in group.branches
+        if isinstance(other := answers[example], Explanation) and other.cause != answer.cause
+    ]
+    return replace(group, cause=answer.cause, explanation=answer.summary + "".join(others))

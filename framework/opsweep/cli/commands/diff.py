@@ -1,0 +1,88 @@
+from collections.abc import Iterable
+from itertools import groupby
+from typing import Any
+
+import click
+
+from opsweep.cli import options
+from opsweep.model import Selection
+
+_PAGE = 10
+
+
+@click.command(
+    "diff",
+    epilog="""\b
+Examples:
+  opsweep diff
+  opsweep diff baseline
+  opsweep diff main HEAD --module-name eltwise
+  opsweep diff torch torch-compile --fail-on less_accurate""",
+)
+@click.argument("before", required=False)
+@click.argument("after", default="last")
+@options.places
+@options.select_vectors
+@options._list("--fail-on", "fail_on", "CHANGE", "Exit with 1 on these too, such as less_accurate or slower.")
+@click.option(
+    "--drift",
+    type=click.FloatRange(1, min_open=True),
+    default=2.0,
+    metavar="FACTOR",
+    help="By how much an error or a time must change.  [default: 2]",
+)
+@click.option(
+    "--limit",
+    type=click.IntRange(0),
+    default=_PAGE,
+    metavar="N",
+    help=f"Vectors for each change in a table; 0 for all.  [default: {_PAGE}]",
+)
+@options.output_format
+def command(
+    before: str | None,
+    after: str,
+    store: str | None,
+    sweeps: str | None,
+    selection: Selection,
+    fail_on: tuple[str, ...],
+    drift: float,
+    limit: int,
+    output_format: str,
+) -> None:
+    """Show what changed between runs, commits or backends.
+
+    BEFORE and AFTER are each a run, a commit, a backend, a baseline file, or `baseline` for the project's.
+    AFTER is `last` by default, and BEFORE the run before it. The exit status is 1 if a vector newly fails,
+    fails differently, stopped running or is missing.
+    """
+    from opsweep.analysis.diff import CHANGES, REGRESSIONS, diff
+    from opsweep.cli.output import emit, say
+    from opsweep.errors import unknown
+    from opsweep.store import open_store
+
+    gating = {*REGRESSIONS, *(name.lower().replace("-", "_") for name in fail_on)}
+    for name in gating - set(CHANGES):
+        raise unknown("change", name, CHANGES)
+    with open_store(store) as opened:
+        found = diff(opened, before, after, selection, drift=drift)
+    emit((each.record() for each in found.changes), output_format, lambda rows: _show(rows, limit))
+    counts = found.counts()
+    told = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
+    say(f"From {found.before} to {found.after}, {found.compared:,} compared: {told or 'no change'}.")
+    raise click.exceptions.Exit(int(not gating.isdisjoint(counts)))
+
+
+def _show(records: Iterable[Any], limit: int) -> None:
+    from opsweep.cli.output import cell, print_text, styled
+
+    for change, members in groupby(records, lambda each: each["change"]):
+        rows = list(members)
+        click.echo(styled(f"{change.replace('_', ' ')} ({len(rows):,})", bold=True))
+        for each in rows[: limit or None]:
+            statuses = " -> ".join(dict.fromkeys(filter(None, (each["before"], each["after"]))))
+            print_text(f"{each['vector_id']}  {each['module']} / {each['suite']}  {statuses}", "  ")
+            print_text(f"{cell(each['params'])}\n{each['detail']}".strip(), "      ")
+        if limit and len(rows) > limit:
+            click.echo(f"  and {len(rows) - limit:,} more")
+        click.echo()

@@ -1,0 +1,87 @@
+from typing import Any
+
+import click
+
+from opsweep.cli import options
+from opsweep.model import Selection
+
+_SECONDS = click.FloatRange(0, min_open=True)
+_STOPPED = {
+    "minimal": "nothing simpler fails in the same way",
+    "tries": "--budget is used up, and shrinking the result goes on from here",
+    "time": "--max-time is used up, and shrinking the result goes on from here",
+}
+
+
+@click.command(
+    "shrink",
+    epilog="""\b
+Examples:
+  opsweep shrink --vector-id 3f2a
+  opsweep shrink --module-name eltwise.unary.exp --kind crash
+  opsweep shrink --kind timeout --timeout 5 --max-time 600""",
+)
+@options.places
+@options.select_results
+@click.option(
+    "--budget", type=click.IntRange(1), default=1000, metavar="N", help="Vectors to try.  [default: 1000]"
+)
+@click.option("--max-time", type=_SECONDS, default=300, metavar="SECONDS", help="In all.  [default: 300]")
+@click.option("--timeout", type=_SECONDS, metavar="SECONDS", help="For each try.  [default: the run's]")
+@click.option("--device", metavar="NAME", help="The device to try on.  [default: the run's]")
+@options.output_format
+def command(
+    store: str | None,
+    sweeps: str | None,
+    selection: Selection,
+    budget: int,
+    max_time: float,
+    timeout: float | None,
+    device: str | None,
+    output_format: str,
+) -> None:
+    """Find the smallest vector that fails in the same way.
+
+    Tries smaller shapes and plainer values, and stores the result under an id that `repro`, `explain` and
+    `run` take. Of several selected failures it takes the first, and unexpected ones before XFAIL.
+    """
+    from opsweep.isolation import Template
+
+    with Template() as template:
+        from opsweep.analysis.explain import pick_failure
+        from opsweep.analysis.shrink import shrink
+        from opsweep.cli.output import command_line, print_csv, print_json, say
+        from opsweep.modules import find_folder
+        from opsweep.store import open_store
+
+        with open_store(store) as opened:
+            picked = pick_failure(opened, selection)
+            if picked.others:
+                say(
+                    f"Several failures match. This is {picked.result.vector_id}; choose another with --vector-id."
+                )
+            limits: dict[str, Any] = {
+                "device": device,
+                "timeout": timeout,
+                "tries": budget,
+                "seconds": max_time,
+            }
+            found = shrink(opened, template, find_folder(sweeps), picked.result, **limits)
+    record = found.record()
+    {"csv": lambda each: print_csv([each]), "json": print_json, "table": _show}[output_format](record)
+    say(f"Stopped after {found.tries:,} tries: {_STOPPED[found.stopped]}.")
+    say(f"Next: {command_line('repro', '--vector-id', found.result.vector_id, '-o', 'test_bug.py')}")
+
+
+def _show(record: Any) -> None:
+    from opsweep.cli.output import print_fields, print_table
+    from opsweep.values import show
+
+    print_fields({name: record[name] for name in ("vector_id", "module", "data_seed", "cause", "message")})
+    click.echo()
+    was = record["original_params"]
+    rows = [
+        {"param": name, "now": show(value), "was": "" if value == was[name] else show(was[name])}
+        for name, value in record["params"].items()
+    ]
+    print_table(rows, ["param", "now", "was"])

@@ -1,0 +1,103 @@
+from collections.abc import Iterable
+from textwrap import wrap
+from typing import Any
+
+import click
+
+from opsweep.cli import options
+from opsweep.model import Selection
+
+_PAGE = 10
+
+
+@click.command(
+    "triage",
+    epilog="""\b
+Examples:
+  opsweep triage
+  opsweep triage --module-name eltwise.binary_backward --run-id last
+  opsweep triage --kind crash,timeout --no-cause --format json""",
+)
+@options.places
+@options.select_results
+@click.option(
+    "--limit", type=click.IntRange(0), metavar="N", help=f"0 for no limit.  [default: {_PAGE} in a table]"
+)
+@click.option("--no-cause", is_flag=True, help="Replay nothing, and so give no causes.")
+@options.output_format
+def command(
+    store: str | None,
+    sweeps: str | None,
+    selection: Selection,
+    limit: int | None,
+    no_cause: bool,
+    output_format: str,
+) -> None:
+    """Group failures, and find each group's rule and cause.
+
+    A group is one fault, XFAIL included. Its rule is the shortest that tells its failures from the passes,
+    and its cause comes from replaying an example as `explain` does.
+    """
+    from opsweep.analysis.triage import triage_store
+    from opsweep.cli.output import command_line, emit, say
+    from opsweep.store import open_store
+
+    if limit is None:
+        limit = _PAGE if output_format == "table" else 0
+    with open_store(store) as opened:
+        found = triage_store(opened, selection, limit=limit or None)
+        if found.groups and not no_cause:
+            from opsweep.analysis.triage.causes import with_causes
+            from opsweep.isolation import Template
+            from opsweep.modules import find_folder
+
+            with Template() as template:
+                found = with_causes(found, opened, template, find_folder(sweeps), limit=len(found.groups))
+    emit([group.record() for group in found.groups], output_format, _show)
+    if not found.groups:
+        say("Nothing to triage: no selected result is a failure.")
+        return
+    groups = f"{len(found.groups):,} group{'s' * (len(found.groups) > 1)}"
+    rest = (
+        f"; {found.left_out:,} more are in smaller groups" + " (--limit 0)" * bool(limit)
+        if found.left_out
+        else ""
+    )
+    say(
+        f"\n{found.failures - found.left_out:,} of {found.failures + found.passes:,} results fail, in {groups}{rest}."
+    )
+    say(f"Next: {command_line('shrink', '--vector-id', found.groups[0].example.vector_id)}")
+
+
+def _show(records: Iterable[Any]) -> None:
+    from opsweep.analysis.triage import percent
+    from opsweep.cli.output import cell, print_text, width
+
+    for number, group in enumerate(records, 1):
+        example, count = group["example"], group["count"]
+        expected = f" ({'all' if group['expected'] == count else group['expected']} XFAIL)" * bool(
+            group["expected"]
+        )
+        modules = ", ".join(group["modules"][:3]) + f" and {len(group['modules']) - 3} more" * (
+            len(group["modules"]) > 3
+        )
+        fields = {
+            "failures": f"{count:,}{expected} in {modules}",
+            "rule": group["rule"] or "none fits; `opsweep run --repeat 5` tells if data or chance decides",
+            "fit": group["rule"]
+            and f"precision {percent(group['precision'])}, recall {percent(group['recall'])}",
+            "symptoms": "\n".join(group["symptoms"]),
+            "repeats": group["repeatability"] and f"{group['repeatability']}: {group['repeats']}",
+            "cause": group["explanation"] and f"{group['cause'] or 'unknown'}: {group['explanation']}",
+            "example": f"{example['vector_id']}, data seed {cell(example['data_seed'])}\n{cell(example['params'])}",
+            "message": "\n".join(example["message"].splitlines()[:4])[:400],
+        }
+        click.echo("\n" * (number > 1), nl=False)
+        print_text(f"{number}. {group['title']}")
+        for name, text in fields.items():
+            lines = (text or "").splitlines()
+            wrapped = (
+                part for line in lines for part in wrap(cell(line), width() - 13, break_on_hyphens=False)
+            )
+            for at, part in enumerate(wrapped):
+                click.echo(f"   {'' if at else name:<10}{part}")
