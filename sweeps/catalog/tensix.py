@@ -1,6 +1,6 @@
 """Every op of the catalog on the `tensix` model."""
 
-from .suites import suites
+from ._suites import suites
 
 backend = "tensix"
 parameters = suites(dtypes=["float32", "bfloat16"], integers=["int32"], layouts=["tile", "row_major"])

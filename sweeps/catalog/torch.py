@@ -1,6 +1,6 @@
 """Every op of the catalog on PyTorch. `--backend torch-compile` puts the same vectors to the compiler."""
 
-from .suites import suites
+from ._suites import suites
 
 parameters = suites(
     dtypes=["float32", "bfloat16", "float16", "float64"],
