@@ -1,0 +1,119 @@
+"""What is new in the selected results: against the baseline, or else since the runs before."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from opsweep.analysis.diff import Change, diff, previous_run
+from opsweep.errors import InputError
+from opsweep.model import Selection
+from opsweep.report.trend import RunTotals
+from opsweep.store import Count, Store
+
+MAX_RUNS = 6
+NOTHING_IN_COMMON = "nothing to compare"
+
+
+class Kind(NamedTuple):
+    label: str
+    badge: str
+    state: str
+
+
+KINDS = {
+    "newly_failing": Kind("newly failing", "new", "failed"),
+    "unmatched": Kind("failing, and not in the earlier run", "unmatched", "failed"),
+    "fails_differently": Kind("failing differently", "different", "failed"),
+    "stopped_running": Kind("no longer running", "stopped", "not_run"),
+    "missing": Kind("without a result", "", "not_run"),
+    "less_accurate": Kind("less accurate", "drifted", "limited"),
+    "fixed": Kind("fixed", "fixed", "passed"),
+}
+
+
+@dataclass
+class News:
+    changes: dict[str, list[Change]] = field(default_factory=dict)
+    """By the names of `KINDS`, in their order; only those that occur."""
+    compared: list[str] = field(default_factory=list)
+    """A phrase for each comparison that was made."""
+    notes: list[str] = field(default_factory=list)
+    """A sentence for each that wasn't."""
+
+    @property
+    def sentence(self) -> str:
+        made = [f"Compared {'; '.join(self.compared)}.", *["Nothing has changed."] * (not self.changes)]
+        return " ".join(made * bool(self.compared) + self.notes)
+
+    def add(self, phrase: str, changes: Iterable[Change], *, gate: bool) -> None:
+        self.compared.append(phrase)
+        for each in changes:
+            # After a run of a few vectors, every old failure would look new. A baseline is meant to be whole.
+            unmatched = each.change == "newly_failing" and each.before is None and not gate
+            self.changes.setdefault("unmatched" if unmatched else each.change, []).append(each)
+        self.changes = {name: self.changes[name] for name in KINDS if name in self.changes}
+
+
+def find_news(
+    store: Store,
+    selection: Selection,
+    counted: Sequence[Count],
+    runs: Sequence[RunTotals],
+    baseline: Path | None,
+    *,
+    verdicts_only: bool,
+) -> News:
+    news = News()
+    if baseline:
+        backends = sorted({each.backend for each in counted})
+        sides = (
+            {f"run:{runs[-1].run.id}": None}
+            if selection.run_id
+            else {f"backend:{each}": each for each in backends}
+        )
+        for side, backend in sides.items():
+            try:
+                found = diff(store, str(baseline), side, selection, verdicts_only=verdicts_only)
+            except InputError as error:
+                if not (selection.where or str(error).startswith(NOTHING_IN_COMMON)):
+                    raise
+                news.notes.append(f"Not compared with the baseline: {error}.")
+            else:
+                changes = (
+                    each for each in found.changes if (backend or selection.backend) in (None, each.backend)
+                )
+                news.add(f"{found.after} with the baseline {baseline.name}", changes, gate=True)
+    if not news.compared:
+        _since_earlier_runs(store, selection, runs[-1:] if selection.run_id else runs, news, verdicts_only)
+    return news
+
+
+def _since_earlier_runs(
+    store: Store, selection: Selection, runs: Sequence[RunTotals], news: News, verdicts_only: bool
+) -> None:
+    """Each suite and backend has its own newest run, so that a run on one backend hides no news of another."""
+    seen: set[tuple[str, str, str]] = set()
+    newest = []
+    for each in reversed(runs):
+        if suites := {(count.module, count.suite, count.backend) for count in each.counts} - seen:
+            newest.append((each.run, suites))
+            seen |= suites
+    first = []
+    for run, suites in newest[:MAX_RUNS]:
+        if (earlier := previous_run(store, run)) is None:
+            first.append(run.id)
+            continue
+        try:
+            found = diff(store, f"run:{earlier.id}", f"run:{run.id}", selection, verdicts_only=verdicts_only)
+        except InputError as error:
+            news.notes.append(f"There is {error}.")
+        else:
+            changes = (each for each in found.changes if (each.module, each.suite, each.backend) in suites)
+            news.add(f"run {run.id} with {earlier.id}", changes, gate=False)
+    if first:
+        news.notes.append(f"No earlier run has the suites of {', '.join(first)}.")
+    if newest[MAX_RUNS:]:
+        news.notes.append(
+            f"Only the {MAX_RUNS} newest of the {len(newest)} runs behind these results were compared."
+        )

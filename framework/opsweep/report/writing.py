@@ -1,0 +1,81 @@
+"""From a selection to the files of its reports."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+from opsweep import query
+from opsweep.errors import InputError
+from opsweep.model import Result, Selection
+from opsweep.report.junit import write_junit
+from opsweep.report.replays import Replays
+from opsweep.report.sampling import read_sample
+from opsweep.store import Store
+from opsweep.values import Where
+
+STDOUT = Path("-")
+
+
+def write_reports(
+    store: Store,
+    forms: Mapping[Path, str],
+    selection: Selection,
+    *,
+    baseline: Path | None,
+    sweeps: str | None,
+    replay_seconds: float | None,
+    command_line: Callable[..., str],
+) -> None:
+    """Write each file in its form: `html`, `markdown` or `junit`.
+
+    `command_line(*words)` gives an opsweep command, quoted, that reaches this store without its secrets.
+    With `replay_seconds` None, no kernel is run.
+    """
+    chosen, counted = query.resolve(store, selection), query.counts(store, selection)
+    if not chosen or not counted:
+        raise InputError(f"nothing to report: no result matches in {store.url}")
+    where, wanted, texts = Where(selection.where), set(forms.values()), {}
+
+    def repro(result: Result) -> str:
+        seed = [] if result.data_seed is None else ["--data-seed", str(result.data_seed)]
+        ids = ["--run-id", result.run_id, "--vector-id", result.vector_id]
+        return command_line("repro", *ids, *seed, "-o", "test_repro.py")
+
+    if wanted - {"junit"}:
+        # Its worker starts up while the results are read and the slow libraries below are imported.
+        with closing(Replays(store, sweeps, counted, replay_seconds)) as replays:
+            from opsweep.report.findings import gather
+            from opsweep.report.summary import markdown
+
+            found = gather(store, selection, counted, baseline)
+            if "html" in wanted:
+                from opsweep.report.page import html
+            found = replace(found, triage=replays.causes(found.triage))
+            texts["markdown"] = markdown(found, repro)
+            if "html" in wanted:
+                texts["html"] = html(found, read_sample(store, chosen, where, counted), replays, repro)
+    for file, form in forms.items():
+        with _replacing(file) as out:
+            if form == "junit":
+                write_junit(out, store, chosen, where, counted, repro)
+            else:
+                out.write(texts[form])
+
+
+@contextmanager
+def _replacing(file: Path) -> Iterator[IO[str]]:
+    """The file is touched only once its text is complete. It is written in place, as it may be a pipe."""
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as draft:
+        yield draft
+        draft.seek(0)
+        if file == STDOUT:
+            shutil.copyfileobj(draft.buffer, sys.stdout.buffer)
+            return
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("wb") as out:
+            shutil.copyfileobj(draft.buffer, out)
