@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "OpsweepError": "errors",
+    "Unsupported": "errors",
     "Comparison": "model",
     "Result": "model",
     "assert_close": "comparison",

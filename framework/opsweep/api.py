@@ -17,9 +17,12 @@ from opsweep.model import Selection, read_selection
 from opsweep.modules import find_folder
 from opsweep.runner import Request, RunReport, run_sweeps
 from opsweep.store import NoStore, open_store
+from opsweep.values import dumps, plain, show
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from opsweep.analysis.triage import Triage
 
 Place = str | os.PathLike[str] | None
 Names = str | Sequence[str]
@@ -129,6 +132,32 @@ def results(
         return query.frame(query.results(opened, selection))
 
 
+def triage(
+    store: Place = None,
+    *,
+    module: Names = (),
+    suite: Names = (),
+    where: Mapping[str, Any] | None = None,
+    run_id: str | None = None,
+    tag: str | None = None,
+    backend: str | None = None,
+    all: bool = False,
+    causes: bool = True,
+    sweeps: Place = None,
+) -> Triage:
+    """Group the failures, each group with its rule. `causes` replays an example of each to find its cause."""
+    from opsweep.analysis.triage import triage_store
+    from opsweep.analysis.triage.causes import with_causes
+
+    selection = _select(module, suite, (), where, run_id=run_id, tag=tag, backend=backend, all=all)
+    with open_store(store) as opened:
+        found = triage_store(opened, selection)
+        if not causes or not found.groups:
+            return found
+        with Template() as template:
+            return with_causes(found, opened, template, find_folder(sweeps), limit=len(found.groups))
+
+
 def _names(names: Names) -> Iterable[str]:
     return (names,) if isinstance(names, str) else names
 
@@ -136,8 +165,6 @@ def _names(names: Names) -> Iterable[str]:
 def _select(
     module: Names, suite: Names, vector_id: Names = (), where: Mapping[str, Any] | None = None, **more: Any
 ) -> Selection:
-    from opsweep.values import dumps, plain, show
-
     conditions = [f"{name}={show(plain(dumps(value)))}" for name, value in (where or {}).items()]
     return read_selection(
         modules=_names(module), suites=_names(suite), vector_ids=_names(vector_id), where=conditions, **more

@@ -10,7 +10,8 @@ from support import Project
 
 MODULE = """
     import os
-    parameters = {"nightly": {"dtype": ["float32", "bfloat16"], "shape": [(1, 32), (2, 20)], "status": ["=1+1"]}}
+    axes = {"dtype": ["float32", "bfloat16"], "shape": [(1, 32), (2, 20)], "status": ["=1+1"]}
+    parameters = {"nightly": axes}
     def run(dtype, shape, status, device):
         if dtype == "float32" or os.path.exists("fixed"): return True, "1.0"
         return False, ["", "Max ATOL Delta: inf, PCC: nan", "=cmd() PCC: 0.5"][shape[0]]

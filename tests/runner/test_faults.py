@@ -113,7 +113,10 @@ def test_a_device_that_will_not_open_is_not_the_ops_fault(project):
     """
     project.sweep("raises", source % "raise RuntimeError('no card')")
     project.sweep("segfaults", source % "os.abort()")
-    assert "no card" in project.error("run", status=3)
+    assert "6 could not be run" in project.error("run", status=3)
+    assert all(
+        ("no card" if each.module == "raises" else "SIGABRT") in each.message for each in stored(project)
+    )
     assert [(each.status, each.kind) for each in stored(project)] == [("NOT_RUN", "infrastructure")] * 6
     project.write("repaired", "")
     project("run", "--resume")
@@ -125,7 +128,10 @@ def test_a_device_that_will_not_open_is_not_the_ops_fault(project):
 )
 def test_stopping_the_controller_leaves_no_process_and_resume_finishes(project, number):
     project.sweep("m", STRAYS)
-    process = project.start("run", "--workers", "2")
+    # A shell has its background jobs, and so perhaps this test, ignore SIGINT.
+    process = project.start(
+        "run", "--workers", "2", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
     wait_for(lambda: list(project.root.glob("stuck*")) and len(stored(project)) == 2)
     process.send_signal(number)
     ended = project.finish(process, -9 if number == signal.SIGKILL else 130)

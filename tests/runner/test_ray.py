@@ -1,4 +1,5 @@
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -11,7 +12,12 @@ from support import require, wait_for
 
 pytestmark = pytest.mark.xdist_group("ray")
 # Keeps Ray on loopback, and from reporting home.
-OFFLINE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+OFFLINE = {
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+}
 NODE = {"num_cpus": 1, "object_store_memory": 80 * 2**20}
 SEEDED = """
     import os, random

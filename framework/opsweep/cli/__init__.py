@@ -3,6 +3,7 @@
 Each module in `commands/` is one command, named `command`. They import what is slow inside the function.
 """
 
+import io
 import os
 import signal
 import sys
@@ -34,6 +35,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """The one place where errors become messages and exit statuses."""
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except OpsweepError as error:

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 from opsweep.errors import InputError, unknown
 from opsweep.model import Run, Selection, Suite, Vector
 from opsweep.store import Filter, Store
+from opsweep.store.base import ID_LENGTH
 from opsweep.values import Where
-
-_ID_LENGTH = 16
 
 
 class NotFound(InputError):
@@ -47,7 +46,7 @@ def find_vectors(store: Store, selection: Selection) -> list[Vector]:
     """The vectors that the selection's ids name, whether a suite or only a result still holds them."""
     prefixes = selection.vector_ids
     found = {each.vector_id: each.vector for each in store.results(Filter(vector_ids=prefixes, latest=True))}
-    if not all(len(prefix) >= _ID_LENGTH and prefix in found for prefix in prefixes):
+    if not all(len(prefix) >= ID_LENGTH and prefix in found for prefix in prefixes):
         for suite in store.suites():
             if selection.has(suite.module, suite.name):
                 found |= {each.id: each for each in store.vectors(suite, prefixes)}

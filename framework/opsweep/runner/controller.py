@@ -110,13 +110,14 @@ def run_sweeps(
     if run:
         plan.parts = remaining(plan.parts, store, run.id)
     run = replace(run or fresh, finished=None)
-    store.put_run(run)
-    progress.start(run, plan)
     recorder = Recorder(store)
     with suppress(KeyboardInterrupt), closing(recorder):
-        for job, parts in _jobs(plan, folder, request):
+        for number, (job, parts) in enumerate(_jobs(plan, folder, request)):
             job = replace(job, run_id=run.id)
             with closing(_workers(job, parts, template, workers, in_process, ray)) as pool:
+                if number == 0:  # only now, so that a wrong device or cluster leaves no empty run behind
+                    store.put_run(run)
+                    progress.start(run, plan)
                 _run_job(pool, parts, request, recorder, progress)
         recorder.put_run(run := replace(run, finished=time.time()))
     return RunReport(run, recorder.counts(run.id), plan.errors, run.finished is None, recorder.undelivered)

@@ -55,8 +55,8 @@ class Job(Struct, frozen=True):
             task.data_seed,
             time.time(),
             seconds * 1e3,
-            _storable(outcome.message, MAX_MESSAGE),
-            _storable(outcome.trace, MAX_TRACE),
+            _cut(outcome.message, MAX_MESSAGE),
+            _cut(outcome.trace, MAX_TRACE),
             figures.pcc,
             figures.atol,
             figures.rtol,
@@ -93,8 +93,7 @@ def _worst(outputs: tuple[Comparison, ...]) -> Comparison:
     return Comparison(**lowest, **{name: pick(name, max) for name in ("atol", "rtol", "ulp", "limited")})
 
 
-def _storable(text: str, limit: int) -> str:
-    """Bounded, and free of NUL and lone surrogates, which databases refuse."""
-    if len(text) > limit:
-        text = f"{text[: limit // 2]}\n[{len(text) - limit:,} characters left out]\n{text[-limit // 2 :]}"
-    return text and text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+def _cut(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[{len(text) - limit:,} characters left out]\n{text[-limit // 2 :]}"

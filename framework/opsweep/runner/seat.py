@@ -26,6 +26,8 @@ class Worker:
     pending: deque[Task] = field(default_factory=deque)
     answered: int = 0
     batch_size: int = 1
+    """It grows while batches get done in time, and falls to what was done when one doesn't."""
+    _given: int = 0
     overdue: tuple[int, Phase] | None = None
     """The serial and the phase that ran out of time."""
     kill_at: float | None = None
@@ -33,7 +35,8 @@ class Worker:
     """It has said that it will end."""
 
     def give(self, batch: list[Task]) -> None:
-        self.ready = False
+        self.ready, self.batch_size = False, min(MAX_BATCH, 4 * len(batch))
+        self._given = len(batch)
         self.pending.extend(batch)
         self.child.send(
             [
@@ -53,9 +56,8 @@ class Worker:
     def take_back(self) -> list[Task]:
         """The tasks that it won't run after all."""
         unrun, self.pending = list(self.pending), deque()
-        self.batch_size = (
-            max(1, self.batch_size - len(unrun)) if unrun else min(MAX_BATCH, self.batch_size * 4)
-        )
+        if unrun:
+            self.batch_size = max(1, self._given - len(unrun))
         return unrun
 
     def gone(self) -> bool:
