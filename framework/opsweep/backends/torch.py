@@ -181,7 +181,7 @@ def _promoted(slots: list[Slot], elementwise: bool) -> str:
 
 
 def _working(plan: Plan, slot: Slot) -> str:
-    """The dtype that the op gets. A wider `output_dtype` widens the operands, or the result would gain nothing."""
+    """The dtype that the op gets. A wider `output_dtype` widens the operands, or it would gain nothing."""
     own, wanted = FORMATS[slot.dtype], FORMATS[plan.output_dtype or slot.dtype]
     wider = own.is_float == wanted.is_float and wanted.bits >= own.bits and wanted != own
     if plan.kernel or plan.op.family == "typecast" or plan.op.gives in ("truth", "index") or not wider:

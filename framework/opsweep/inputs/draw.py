@@ -43,6 +43,44 @@ def excluding(shape: Sequence[int], low: float, high: float, band: tuple[float, 
     return torch.where(values < start, values, values + (end - start)).float()
 
 
+def symmetric(shape: Sequence[int], low: float, high: float) -> torch.Tensor:
+    """Magnitudes from `low` to `high`, with either sign."""
+    signs = 2 * torch.randint(2, shape) - 1
+    return signs * torch.empty(shape, dtype=torch.float32).uniform_(low, high)
+
+
+def checkerboard(shape: Sequence[int], low: float, high: float) -> torch.Tensor:
+    """One value, whose sign alternates along the last two dimensions."""
+    value = torch.empty((), dtype=torch.float32).uniform_(low, high)
+    rows, columns = (1, 1, *shape)[-2:]
+    odd = (torch.arange(rows)[:, None] + torch.arange(columns)) % 2
+    return (value * (1 - 2 * odd)).view(tuple(shape[-2:])).expand(shape).contiguous()
+
+
+def by_line(shape: Sequence[int], low: float, high: float, dim: int) -> torch.Tensor:
+    """Each line along `dim` has a range of its own, drawn from `low` to `high`."""
+    lines = torch.empty(shape, dtype=torch.float32).transpose(dim, -1).contiguous()
+    for line in lines.view(-1, shape[dim]):
+        line.uniform_(*sorted(torch.empty(2, dtype=torch.float32).uniform_(low, high).tolist()))
+    return lines.transpose(dim, -1).contiguous()
+
+
+def binary(shape: Sequence[int], share: float) -> torch.Tensor:
+    """Zeros, and that share of ones."""
+    count = torch.Size(shape).numel()
+    return (torch.randperm(count) < int(share * count)).float().view(tuple(shape))
+
+
+def non_finite(shape: Sequence[int], low: float, high: float, nan: bool) -> torch.Tensor:
+    """Equal shares of both infinities, NaN if asked for, and values from the top of the range."""
+    chance = torch.rand(shape, dtype=torch.float32)
+    values = chance * (high - low) + low
+    edges = [(0.75, "nan"), (0.5, "-inf"), (0.25, "inf")] if nan else [(0.66, "-inf"), (0.33, "inf")]
+    for edge, value in edges:
+        values[chance <= edge] = float(value)
+    return values
+
+
 def whole(values: torch.Tensor, low: int, high: int) -> torch.Tensor:
     """Rounded away from zero, which keeps a band around zero empty."""
     return (values.abs().ceil() * values.sign()).double().clamp(low, high).long()
@@ -68,6 +106,12 @@ def special(values: torch.Tensor, specials: Sequence[float], share: float) -> to
     return values
 
 
+_SAMPLERS: dict[str, Callable[..., torch.Tensor]] = {
+    function.__name__: function
+    for function in (normal, log_uniform, excluding, symmetric, checkerboard, by_line, binary, non_finite)
+}
+
+
 def limits(form: Format) -> tuple[int, int]:
     """The least and greatest integer to draw. float64 holds both exactly, and so does int64."""
     return int(max(form.min, -(2**62))), int(min(form.max, 2**62))
@@ -76,9 +120,7 @@ def limits(form: Format) -> tuple[int, int]:
 def sampler(inputs: Range, form: Format) -> tuple[Callable[..., torch.Tensor], tuple[Any, ...]]:
     """The function that draws the ordinary values, and its arguments after the shape."""
     if inputs.kind != "uniform":
-        return {"normal": normal, "log_uniform": log_uniform, "excluding": excluding}[
-            inputs.kind
-        ], inputs.args
+        return _SAMPLERS[inputs.kind], inputs.args
     low, high = inputs.args
     if form.is_float:
         return (wide_uniform if high - low > FLOAT32_MAX else uniform), (low, high)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any
 
 from opsweep.errors import InputError
 from opsweep.inputs.notation import bounds, number, read
@@ -14,7 +14,7 @@ DEFAULT_SHARE = 0.125
 
 @dataclass(frozen=True)
 class Range:
-    kind: Literal["uniform", "normal", "log_uniform", "excluding"]
+    kind: str
     args: tuple[Any, ...]
     """The arguments of the function of that name in `inputs.draw`, after the shape."""
     nonzero: bool = False
@@ -28,7 +28,11 @@ class Range:
         """The least and greatest ordinary value."""
         if self.kind == "normal":
             return -math.inf, math.inf
+        if self.kind == "binary":
+            return 0, 1
         low, high = self.args[:2]
+        if self.kind in ("symmetric", "checkerboard"):
+            return -max(-low, high), max(-low, high)
         return (-high if self.kind == "log_uniform" and self.args[2] else low), high
 
     @property
@@ -37,19 +41,18 @@ class Range:
         if self.share and (self.values is None or 0 in self.values):
             return True
         banned = self.kind == "excluding" and self.args[2][0] < 0 < self.args[2][1]
-        low, high = self.bounds
+        low, high = self.args if self.kind in ("symmetric", "checkerboard") else self.bounds
         return low <= 0 <= high and not (banned or self.nonzero or self.kind == "log_uniform")
 
     @property
     def value(self) -> Any:
         """The range as an axis holds it."""
-        inner = f"{self.args[0]}, {self.args[1]}"
+        inner = ", ".join(map(str, self.args[:2]))
         text = {
             "uniform": inner,
-            "normal": f"normal({inner})",
             "log_uniform": f"log_uniform({inner}{', signed=True' if self.args[-1] else ''})",
             "excluding": f"excluding({inner}, band={self.args[-1]})",
-        }[self.kind]
+        }.get(self.kind, f"{self.kind}({', '.join(map(str, self.args))})")
         if self.nonzero:
             text = f"nonzero({text})"
         if self.share:
@@ -81,6 +84,16 @@ def _excluding(low: float, high: float, band: tuple[float, float] = (-1, 1)) -> 
     return Range("excluding", (low, high, (start, end)))
 
 
+def _binary(share: float = 0.5) -> Range:
+    if not 0 <= number(share, "the share of binary()") <= 1:
+        raise InputError(f"the share of binary() is from 0 to 1, not {share}")
+    return Range("binary", (share,))
+
+
+def _pattern(kind: str, low: float, high: float, *rest: Any) -> Range:
+    return Range(kind, (*bounds((low, high), f"{kind}()"), *rest))
+
+
 def _inner(ends: tuple[Any, ...]) -> Range:
     inner = parse_range(ends[0] if len(ends) == 1 else ends)
     if inner.share:
@@ -109,6 +122,11 @@ _READERS: dict[str, Callable[..., Range]] = {
     "normal": _normal,
     "log_uniform": _log_uniform,
     "excluding": _excluding,
+    "symmetric": lambda low, high: _pattern("symmetric", low, high),
+    "checkerboard": lambda low, high: _pattern("checkerboard", low, high),
+    "by_line": lambda low, high, dim=-1: _pattern("by_line", low, high, int(dim)),
+    "non_finite": lambda low, high, nan=True: _pattern("non_finite", low, high, bool(nan)),
+    "binary": _binary,
     "nonzero": _nonzero,
     "special": _special,
 }

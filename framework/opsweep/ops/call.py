@@ -67,6 +67,8 @@ class Plan:
     """Whether the reference sees the inputs as drawn, not as stored."""
     thresholds: Mapping[str, float] = field(default_factory=dict)
     """Those of `pcc`, `atol`, `rtol` and `ulp` that the vector states."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Environment variables to set while the op runs. An empty value unsets one."""
     data_seed: int = 0
 
     @property
@@ -117,12 +119,15 @@ def as_outputs(result: Any) -> list[Any]:
     return list(result) if isinstance(result, tuple | list) else [result]
 
 
-def call_source(function: str, arguments: list[str], keywords: Mapping[str, Any]) -> str:
-    """Source for a call. A keyword that is no plain name stays text."""
-    named = (
+def call_arguments(arguments: list[str], keywords: Mapping[str, Any]) -> list[str]:
+    """Source for each argument of a call. A keyword that is no plain name stays text."""
+    return arguments + [
         f"{name}={literal(value)}"
         if name.isidentifier() and not iskeyword(name)
         else f"**{literal({name: value})}"
         for name, value in keywords.items()
-    )
-    return f"{function}({', '.join([*arguments, *named])})"
+    ]
+
+
+def call_source(function: str, arguments: list[str], keywords: Mapping[str, Any]) -> str:
+    return f"{function}({', '.join(call_arguments(arguments, keywords))})"

@@ -105,7 +105,7 @@ class Op:
         )
 
     def definition(self, decorator: str = "", prefix: str = "") -> str:
-        """Source that defines the op as the function `prefix + op`. `decorator` goes on the forward expression."""
+        """Source for the function `prefix + op`. `decorator` goes on the forward expression."""
         keywords = [f"{name}={literal(default)}" for name, default in self.keywords.items()]
         inputs = [variable for variable in self.variables if variable != "grad"]
         signature = ", ".join([*inputs, *keywords])
@@ -133,7 +133,7 @@ class Op:
         return function
 
     def noise_definition(self, prefix: str = "") -> str:
-        """Source that defines the function `prefix + noise`, for the reference `y` of output number `index`."""
+        """Source for the function `prefix + noise`, given the reference `y` of output number `index`."""
         keywords = [f"{name}={literal(default)}" for name, default in self.keywords.items()]
         signature = ", ".join(["index", "y", "eps", "acc", "tiny", *self.variables, *keywords])
         if isinstance(self.noise, str):

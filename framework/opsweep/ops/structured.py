@@ -8,6 +8,7 @@ REDUCE = {"dim": -1, "keepdim": True}
 SPREAD = {**REDUCE, "correction": 0}
 SMALL = (-1, 1)
 LOGITS = (-5, 5)
+_PEAK = "a.abs().amax(-1, True) / (a.var(-1, False, True) + epsilon).sqrt()"
 
 
 def _product(shape: Shape, _second: Shape | None) -> tuple[Shape, ...]:
@@ -110,7 +111,7 @@ NORMS = family(
         "F.layer_norm(a, a.shape[-1:], b, c, epsilon)",
         {"a": (-100, 100), "b": (-2, 2), "c": SMALL},
         {"epsilon": 1e-5},
-        noise="4 * acc * (c.abs() + b.abs() * a.abs().amax(-1, True) / (a.var(-1, False, True) + epsilon).sqrt())",
+        noise=f"4 * acc * (c.abs() + b.abs() * {_PEAK})",
         shapes=_affine,
     ),
     Op(
@@ -125,7 +126,7 @@ NORMS = family(
         "layer_norm_plain",
         "F.layer_norm(a, a.shape[-1:], eps=epsilon)",
         keywords={"epsilon": 1e-5},
-        noise="4 * acc * a.abs().amax(-1, True) / (a.var(-1, False, True) + epsilon).sqrt()",
+        noise=f"4 * acc * {_PEAK}",
     ),
     Op(
         "rms_norm_plain",

@@ -1,5 +1,6 @@
 """The well-known axes: how each value is read, and the check of a whole suite."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from types import ModuleType
@@ -37,6 +38,16 @@ def _pcc(value: Any) -> float:
     return float(value)
 
 
+def _environment(value: Any) -> dict[str, str]:
+    if not isinstance(value, dict) or not all(isinstance(each, str) for each in (*value, *value.values())):
+        raise InputError(f"it maps the names of environment variables to strings, and is not {value!r}")
+    # A vector may come from someone else's store, so it must not set the likes of LD_PRELOAD.
+    for name in value:
+        if not re.fullmatch(r"TT\w*|ARCH_NAME|WH_ARCH_YAML", name):
+            raise InputError(f"a vector may set only TT*, ARCH_NAME and WH_ARCH_YAML, not {name!r}")
+    return value
+
+
 _OF_OPERAND: dict[str, Callable[[Any], Any]] = {
     "shape": parse_shape,
     "dtype": lambda value: get_format(value).name,
@@ -55,6 +66,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "reference": lambda value: _choice("reference", value, ("stored", "source")),
     **dict.fromkeys(THRESHOLDS, _threshold),
     "pcc": _pcc,
+    "env": _environment,
     "op": lambda value: value,
 }
 """What each well-known axis makes of a value. None leaves any of them unstated."""

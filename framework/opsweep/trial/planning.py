@@ -64,6 +64,7 @@ def plan(params: Mapping[str, Any], data_seed: int, module: ModuleType | None = 
         reference=own(module, "reference"),
         from_source=stated.get("reference") == "source",
         thresholds={name: stated[name] for name in THRESHOLDS if name in stated},
+        env=stated.get("env", {}),
         data_seed=data_seed,
     )
 

@@ -15,7 +15,7 @@ from opsweep.trial.planning import refusal
 
 
 def reference(call: Call, from_source: bool | None = None) -> list[Tensor]:
-    """The exact outputs: float64, or integers and truth values. `from_source` overrides the vector's choice."""
+    """The exact outputs: float64, integers or bool. `from_source` overrides the vector's choice."""
     tensors, keywords = call.exact_inputs(from_source), reference_keywords(call)
     if call.reference:
         outputs = as_outputs(call.reference(*(each.clone() for each in tensors), **keywords))

@@ -1,5 +1,6 @@
 """The steps of one trial. Each can be called alone, and none changes the tensors of a `Call`."""
 
+import os
 import time
 from collections.abc import Mapping, Sequence
 from importlib import import_module
@@ -67,10 +68,21 @@ def execute(call: Call, backend: Backend, device: Any) -> list[Tensor]:
     """The backend's outputs. Afterwards `backend.op_seconds` is the op's own time."""
     backend.op_seconds = None
     start = time.perf_counter()
-    outputs = backend.execute(call, device)
+    before = _set_variables(call.env)
+    try:
+        outputs = backend.execute(call, device)
+    finally:
+        _set_variables(before)
     if backend.op_seconds is None:
         backend.op_seconds = time.perf_counter() - start
     return outputs
+
+
+def _set_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """Returns what they were."""
+    before = {name: os.environ.pop(name, "") for name in variables}
+    os.environ.update({name: value for name, value in variables.items() if value})
+    return before
 
 
 def warm_up() -> None:

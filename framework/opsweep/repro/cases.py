@@ -1,0 +1,198 @@
+"""Choosing and writing the form of each test. This imports sweep modules, so it runs in a child."""
+
+import inspect
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from msgspec import Struct
+
+from opsweep.backends import Backend, BackendOptions, get_backend
+from opsweep.backends.base import Script
+from opsweep.errors import InputError, OpsweepError
+from opsweep.model import Result
+from opsweep.modules import Sweep, SweepFolder, load_sweep
+from opsweep.modules.folder import bundled_folder
+from opsweep.modules.loading import DEFAULT_TIMEOUT
+from opsweep.ops.call import Plan
+from opsweep.repro.document import Case, statement
+from opsweep.values import dumps, loads
+from opsweep.values.source import sources
+
+STARTUP_SECONDS = 300
+"""What a process of its own may take besides the op: imports, the device, inputs and the reference."""
+
+
+class Failure(Struct, frozen=True):
+    result: Result
+    device: str | None = None
+    timeout: float | None = None
+    """The run's own, which replaced the module's."""
+
+    @property
+    def fatal(self) -> bool:
+        return self.result.kind in ("crash", "timeout")
+
+
+class Writer:
+    """Writes the tests for failures of one module."""
+
+    def __init__(self, folder: SweepFolder, name: str, beside: Path | None, load: bool) -> None:
+        self._folder, self._name, self._beside = folder, name, beside
+        self._sweep: Sweep | None = None
+        self._problem = "it crashed or hung"
+        if load:
+            try:
+                self._sweep = load_sweep(folder, name)
+            except InputError as error:
+                self._problem = str(error)
+
+    def case(self, failure: Failure) -> Case:
+        """A test without opsweep where the backend and the values allow it; else one that calls `replay`."""
+        with suppress(Exception):  # whatever is wrong, the replay will meet it as the run did
+            backend = get_backend(failure.result.backend, BackendOptions(failure.device))
+            own_run = self._sweep and not self._sweep.declarative
+            return self._with_run(failure, backend) if own_run else self._declarative(failure, backend)
+        return self._replay(failure)
+
+    def _declarative(self, failure: Failure, backend: Backend) -> Case:
+        from opsweep import trial
+        from opsweep.repro import declarative
+
+        result = failure.result
+        values = self._sweep.values(result.params) if self._sweep else loads(result.params)
+        plan = trial.plan(values, result.data_seed or 0, self._sweep.module if self._sweep else None)
+        plain_keywords = not sources(dumps(dict(plan.kwargs)))[1]
+        script = backend.script(plan) if plain_keywords and not self._has_fixture else None
+        if script is None:
+            case = self._replay(failure, plan)
+        else:
+            case, call = Case(result), trial.draw(plan)
+            if plan.kernel or plan.reference:
+                self._load(case)
+                case.body += ["kernel = sweep.kernel"] * bool(plan.kernel)
+                case.body.append(f"seed_all({plan.data_seed})")
+            self._include(case, script)
+            declarative.write_inputs(case, call, backend)
+            self._watch(case, failure, script)
+            declarative.write_op(case, call, script)
+            case.body += ["faulthandler.cancel_dump_traceback_later()"] * failure.fatal
+            declarative.write_verdict(case, call, backend)
+        if self._sweep is None:
+            case.warning = self._unloaded("this test takes it to have no `kernel`, `reference` or `run`")
+        return case
+
+    def _with_run(self, failure: Failure, backend: Backend) -> Case:
+        assert self._sweep is not None
+        result, script = failure.result, backend.device_script()
+        arguments, needs = sources(result.params)
+        if script is None or "lookup" in needs or self._has_fixture:
+            return self._replay(failure)
+        from opsweep.repro import running
+
+        case = Case(result, imports={f"import {library}" for library in needs})
+        self._include(case, script)
+        self._load(case)
+        entries = [f"    {name!r}: {source}," for name, source in arguments.items()]
+        case.body += [script.body, "\n".join(["params = {", *entries, "}"])]
+        case.body += [f"data_seed = {result.data_seed or 0}", "seed_all(data_seed)"]
+        if prepare := self._folder.checkout.repro_source:
+            case.body.append(prepare.strip())
+            case.fixtures.append("monkeypatch")
+        self._watch(case, failure, script)
+        device = ", device=device" * (_takes_device(self._sweep.module) and "device" not in arguments)
+        case.body.append(f"{case.uses(running.assert_passed)}(sweep.run(**params{device}))")
+        return case
+
+    def _replay(self, failure: Failure, plan: Plan | None = None) -> Case:
+        result = failure.result
+        case = Case(result, imports={"from opsweep.repro import replay"})
+        # Stored text stands for the values that only their module, or a missing library, can rebuild.
+        params = repr(result.params)
+        with suppress(OpsweepError):
+            arguments, needs = sources(result.params)
+            if "lookup" not in needs:
+                params = "\n".join(
+                    ["{", *(f"    {name!r}: {text}," for name, text in arguments.items()), "}"]
+                )
+                case.imports |= {f"import {library}" for library in needs}
+        keywords: dict[str, Any] = {"data_seed": result.data_seed or 0, "backend": result.backend}
+        keywords |= {"device": failure.device} if failure.device else {}
+        place = []
+        alone = plan and not (plan.kernel or plan.reference or failure.fatal or self._has_fixture)
+        if not alone or params == repr(result.params):
+            keywords["module"] = self._name
+            if not self._folder.path.samefile(bundled_folder()):
+                place = [f"sweeps={self._constant(case)}"]
+            if failure.fatal:
+                keywords["timeout"] = self._timeout(failure)
+            if self._sweep is None:
+                case.warning = self._unloaded("this test needs it")
+        case.body.append(statement("replay", [f"params={params}", *place], keywords))
+        return case
+
+    @property
+    def _has_fixture(self) -> bool:
+        return self._sweep is not None and hasattr(self._sweep.module, "mesh_device_fixture")
+
+    def _unloaded(self, consequence: str) -> str:
+        return f"can't load the module {self._name} ({self._problem}); {consequence}"
+
+    def _timeout(self, failure: Failure) -> float:
+        return failure.timeout or (self._sweep.timeout if self._sweep else DEFAULT_TIMEOUT)
+
+    def _constant(self, case: Case) -> str:
+        """The sweeps folder: beside the test as it is now, which holds in any clone, or else where it is."""
+        folder = self._folder.path
+        text = f"SWEEPS = Path({str(folder)!r})"
+        if self._beside is not None and folder.parent in (self._beside, *self._beside.parents):
+            near = f"Path(__file__).parent / {os.path.relpath(folder, self._beside)!r}"
+            text = f"SWEEPS = ({near}).resolve()\nif not SWEEPS.is_dir():\n    {text}"
+        case.imports.add("from pathlib import Path")
+        case.constants.append(text)
+        return "SWEEPS"
+
+    def _load(self, case: Case) -> None:
+        from opsweep.repro import running
+
+        if "." in self._folder.file(self._name).stem:
+            raise ImportError("a file with a dot in its name can't be imported by name")
+        checkout = self._folder.checkout
+        paths = [
+            f"str((SWEEPS / {os.path.relpath(each, checkout.sweeps)!r}).resolve())" for each in checkout.paths
+        ]
+        start = f"sweep = {case.uses(running.load_module)}"
+        case.body.append(statement(start, [self._constant(case), repr(self._name), *paths]))
+
+    @staticmethod
+    def _include(case: Case, script: Script) -> None:
+        case.imports |= {*script.imports, *["import pytest"] * ("pytest." in script.definitions)}
+        case.definitions.append(script.definitions)
+        case.fixtures += script.fixtures
+
+    def _watch(self, case: Case, failure: Failure, script: Script) -> None:
+        """From here on a hang ends the case's own process, with a traceback."""
+        from opsweep.repro import running
+
+        if failure.fatal:
+            seconds = self._timeout(failure) + script.untimed
+            case.uses(running.run_apart)
+            case.apart = seconds + STARTUP_SECONDS
+            case.imports.add("import faulthandler")
+            case.body.append(f"faulthandler.dump_traceback_later({seconds:g}, exit=True)")
+
+
+def _takes_device(module: ModuleType) -> bool:
+    accepted = inspect.signature(module.run).parameters
+    return "device" in accepted or any(each.kind == each.VAR_KEYWORD for each in accepted.values())
+
+
+def write_cases(
+    folder: SweepFolder, failures: Sequence[Failure], beside: Path | None, load: bool
+) -> list[Case]:
+    """The tests for failures of one module. Without `load`, the module is taken not to import."""
+    writer = Writer(folder, failures[0].result.module, beside, load)
+    return [writer.case(failure) for failure in failures]

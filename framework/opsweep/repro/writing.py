@@ -1,0 +1,50 @@
+"""Results in, a pytest file out."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from msgspec import Struct
+
+from opsweep.isolation import ChildFailed, Template, call
+from opsweep.model import Result
+from opsweep.modules import SweepFolder
+from opsweep.repro.cases import STARTUP_SECONDS, Failure, write_cases
+from opsweep.repro.document import assemble
+from opsweep.runner import Request
+
+
+class Repro(Struct, frozen=True):
+    source: str
+    warnings: list[str]
+
+
+def write_repro(
+    results: Sequence[Result],
+    folder: SweepFolder,
+    *,
+    requests: Mapping[str, Request] | None = None,
+    beside: Path | None = None,
+    template: Template | None = None,
+) -> Repro:
+    """A test for each result.
+
+    `requests` holds what each run was asked for, by its id, for its device and timeout. `beside` is the
+    folder that the file will be in. Sweep modules are imported in a child, never in this process.
+    """
+    by_module: dict[str, list[Failure]] = {}
+    for result in results:
+        request = (requests or {}).get(result.run_id, Request())
+        by_module.setdefault(result.module, []).append(Failure(result, request.device, request.timeout))
+    beside, cases = beside and beside.resolve(), []
+    with ExitStack() as stack:
+        template = template or stack.enter_context(Template())
+        if len(by_module) > 1:
+            template.preload(["opsweep.repro.declarative"])
+        for failures in by_module.values():
+            seconds = STARTUP_SECONDS + len(failures)
+            try:
+                cases += call(template, write_cases, folder, failures, beside, True, timeout=seconds)
+            except ChildFailed:
+                cases += call(template, write_cases, folder, failures, beside, False, timeout=seconds)
+    return Repro(assemble(cases), list(dict.fromkeys(case.warning for case in cases if case.warning)))
