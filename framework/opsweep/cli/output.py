@@ -16,11 +16,11 @@ import click
 
 from opsweep.query.records import axis_column, jsonable
 from opsweep.store.addresses import without_secrets
+from opsweep.query.spreadsheet import csv_cell
 from opsweep.values import show
 
 Record = Mapping[str, Any]
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 _COLOURS = {"FAIL": "red", "PASS": "green", "XPAS": "yellow", "XFAI": "yellow", "NOT_": "bright_black"}
 
 
@@ -56,21 +56,12 @@ def print_csv(records: Iterable[Record]) -> None:
                     axis_column(name, record): show(value) for name, value in record.get("params", {}).items()
                 }
             columns |= dict.fromkeys(row)
-            waiting.write(json.dumps({name: _csv_cell(value) for name, value in row.items()}) + "\n")
+            waiting.write(json.dumps({name: csv_cell(value) for name, value in row.items()}) + "\n")
         waiting.seek(0)
         writer = csv.DictWriter(sys.stdout, columns)
         if columns:
-            writer.writerow({name: _csv_cell(name) for name in columns})
+            writer.writerow({name: csv_cell(name) for name in columns})
         writer.writerows(map(json.loads, waiting))
-
-
-def _csv_cell(value: Any) -> Any:
-    if isinstance(value, dict | list | tuple):
-        return json.dumps(jsonable(value)) if value else ""
-    # A spreadsheet would run such text as a formula.
-    if isinstance(value, str) and value.lstrip(" ")[:1] in tuple("=+-@\t\r") and not _NUMBER.fullmatch(value):
-        return f"'{value}"
-    return value
 
 
 def cell(value: Any) -> str:

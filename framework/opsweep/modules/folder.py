@@ -8,6 +8,8 @@ from msgspec import Struct
 from opsweep.errors import InputError, unknown
 from opsweep.settings import settings
 
+STANDALONE = Path(__file__).with_name("standalone.py")
+
 
 class Checkout(Struct, frozen=True):
     """What a project's modules need in order to import. An `opsweep.checkouts` entry point supplies it.
@@ -27,6 +29,11 @@ class Checkout(Struct, frozen=True):
     """Slow imports that nearly all of the modules make."""
     prepare: str | None = None
     """`module:function`, called in a worker before the first import."""
+    repro_source: str = ""
+    """Statements that do in a repro, once it has seeded, what `prepare` does to a module's `run`.
+
+    They see `random`, `monkeypatch` and `data_seed`.
+    """
 
 
 class SweepFolder(Struct, frozen=True):
@@ -52,6 +59,8 @@ class SweepFolder(Struct, frozen=True):
         for cut in range(len(parts) - 1, -1, -1) if all(parts) and os.sep not in module else ():
             if (file := self.path.joinpath(*parts[:cut], ".".join(parts[cut:]) + ".py")).is_file():
                 return file
+        if parts[0] == "yaml" and len(parts) > 1:
+            return STANDALONE
         raise unknown("module", module, self.names(), f"in {self.path}")
 
 

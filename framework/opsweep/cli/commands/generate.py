@@ -4,12 +4,13 @@ from typing import Any
 
 import click
 
-from opsweep.cli import options
+from opsweep.cli import options, ttmetal_flags
 from opsweep.model import Selection
 
 
 @click.command(
     "generate",
+    cls=ttmetal_flags.Command,
     epilog="""\b
 Examples:
   opsweep generate --dry-run
@@ -24,6 +25,7 @@ Examples:
 )
 @click.option("--dry-run", is_flag=True, help="Count the vectors, and store nothing.")
 @options.output_format
+@ttmetal_flags.generator
 def command(
     store: str | None,
     sweeps: str | None,
@@ -34,6 +36,8 @@ def command(
     seed: int,
     dry_run: bool,
     output_format: str,
+    clean: bool,
+    dump_file: bool,
 ) -> None:
     """Expand suites into the store.
 
@@ -41,12 +45,14 @@ def command(
     """
     from opsweep.isolation import Template
 
+    if clean and not selection.modules:
+        raise click.UsageError("--clean needs --module-name")
     with ExitStack() as stack:
         template = stack.enter_context(Template())
 
         from opsweep.cli.output import Record, emit, print_table, say
         from opsweep.errors import InputError
-        from opsweep.generation import Thinning, generate
+        from opsweep.generation import Expansion, Thinning, generate
         from opsweep.modules import find_folder
         from opsweep.store import NoStore, open_store
 
@@ -57,7 +63,14 @@ def command(
         )
         with suppress(NoStore):
             opened = stack.enter_context(open_store(store, create=not dry_run))
-        done = generate(opened, folder, selection, template, thinning, dry_run=dry_run)
+        if clean and opened and not dry_run:
+            selection.pick_modules(folder.names(), f"in {folder.path}")
+            ttmetal_flags.clean(opened, selection)
+        dumped: list[Expansion] = []
+        keep = dumped.append if dump_file and not dry_run else None
+        done = generate(opened, folder, selection, template, thinning, dry_run=dry_run, on_suite=keep)
+    if dumped:
+        ttmetal_flags.dump(dumped, sweeps)
 
     def table(records: Iterable[Record]) -> None:
         if done.suites:

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from opsweep.cli import options
+from opsweep.cli import options, ttmetal_flags
 from opsweep.model import Selection
 
 _PAGE = 50
@@ -73,5 +73,6 @@ def command(
             say("No failures match." if view == "failures" else "Nothing matches.")
 
     with open_store(store) as opened:
+        selection = ttmetal_flags.with_input_hashes(opened, selection)
         records = VIEWS[view](opened, selection, limit + 1 if limit else None)
         emit(page(records), output_format, getattr(views, _VIEWS[view]))

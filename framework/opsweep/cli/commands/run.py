@@ -4,7 +4,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from opsweep.cli import options
+from opsweep.cli import completion, options, ttmetal_flags
 from opsweep.model import Selection
 
 
@@ -19,12 +19,14 @@ def _shard(_ctx: click.Context, _option: click.Parameter, text: str | None) -> t
 
 @click.command(
     "run",
+    cls=ttmetal_flags.Command,
     epilog="""\b
 Examples:
   opsweep run --module-name quickstart
   opsweep run --module-name eltwise --backend tensix --sample 50
   opsweep run --resume
-  opsweep run --vector-id 3fa2 --in-process""",
+  opsweep run --vector-id 3fa2 --in-process
+  opsweep run -i pytorch_eltwise_add_test.yaml -o add_results""",
 )
 @options.places
 @options.select_vectors
@@ -32,7 +34,10 @@ Examples:
 @click.option("--vectors", "vector_files", multiple=True, metavar="FILE", help="Replay pinned vectors.")
 @options.thinning
 @click.option(
-    "--backend", metavar="NAME", help="The op library under test.  [default: the module's, else torch]"
+    "--backend",
+    metavar="NAME",
+    shell_complete=completion.backends,
+    help="The op library under test.  [default: the module's, else torch]",
 )
 @click.option("--device", metavar="NAME", help="The backend's device, such as cpu or cuda.")
 @click.option(
@@ -53,11 +58,13 @@ Examples:
 @click.option("--resume", is_flag=True, help="Finish an interrupted run.")
 @click.option("--run-id", metavar="ID", help="Names the new run, or the one for --resume or --failed.")
 @click.option("--shard", callback=_shard, metavar="I/N", help="Run part I of N, counted from 1.")
+@click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster.")
 @click.option("--perf", is_flag=True, help="Warm each vector up before it is timed.")
 @click.option("--device-perf", is_flag=True, help="Record the device profiler's timings (ttnn).")
 @click.option("--watcher", is_flag=True, help="Turn the device watcher on (ttnn).")
 @click.option("--dry-run", is_flag=True, help="Count what would run, and store nothing.")
 @options.output_format
+@ttmetal_flags.runner
 def command(
     store: str | None,
     selection: Selection,
@@ -69,8 +76,10 @@ def command(
     data_seed: int | None,
     resume: bool,
     run_id: str | None,
+    ray: str | None,
     dry_run: bool,
     output_format: str,
+    flags: ttmetal_flags.RunnerFlags,
     **asked: Any,
 ) -> None:
     """Generate what is missing or stale, run it, and store the results."""
@@ -81,7 +90,7 @@ def command(
 
         from opsweep import query
         from opsweep.cli import views
-        from opsweep.cli.output import emit
+        from opsweep.cli.output import emit, say
         from opsweep.cli.progress import ShownProgress
         from opsweep.generation import Thinning
         from opsweep.runner import Request, run_sweeps
@@ -92,14 +101,17 @@ def command(
             selection, run_id = replace(selection, run_id=run_id), None
         strength = strength or (2 if pairwise else None)
         thinning = Thinning(sample, strength, (asked["seed"] or 0) if sample or strength else 0)
-        request = Request(selection, thinning=thinning, **asked)
-        if dry_run:
-            opened = None
-            with suppress(NoStore):
-                opened = stack.enter_context(open_store(store))
-            _print_plan(opened, template, request, output_format)
+        origin = flags.origin(asked["sweeps"], absolute=not asked["shard"])
+        request, opened = Request(selection, thinning=thinning, origin=origin, **asked), None
+        with suppress(NoStore):
+            opened = stack.enter_context(open_store(flags.store(store), create=not dry_run))
+        request, files = ttmetal_flags.from_files(opened, request, run_id, resume)
+        pinned, refused = (files.pinned, files.errors) if files else (None, [])
+        if dry_run or not opened:
+            _print_plan(opened, template, request, pinned, refused, output_format)
             return
-        opened = stack.enter_context(open_store(store, create=True))
+        for error in refused:
+            say(f"error: {error}")
         with closing(ShownProgress(bar=not in_process)) as progress:
             report = run_sweeps(
                 opened,
@@ -107,31 +119,38 @@ def command(
                 request,
                 run_id=run_id,
                 resume=resume,
+                pinned=pinned,
                 workers=workers,
                 in_process=in_process,
+                ray=ray,
                 progress=progress,
             )
+        report.errors.extend(refused)
+        written = files.write(opened, report.run, resume or bool(request.shard)) if files else ()
     emit(
         [{"run_id": report.run.id, **each} for each in query.summary(report.counts)],
         output_format,
         views.summary,
     )
+    flags.report(written, query.tally(report.counts)["statuses"])
     progress.sum_up(report)
     raise click.exceptions.Exit(report.exit_status)
 
 
-def _print_plan(store: Any, template: Any, request: Any, output_format: str) -> None:
+def _print_plan(
+    store: Any, template: Any, request: Any, pinned: Any, refused: list[str], output_format: str
+) -> None:
     from opsweep.cli.output import emit, print_table, say
     from opsweep.errors import InputError
     from opsweep.modules import find_folder
     from opsweep.runner.plan import make_plan
 
-    plan = make_plan(store, find_folder(request.sweeps), template, request, dry_run=True)
+    plan = make_plan(store, find_folder(request.sweeps), template, request, pinned, dry_run=True)
     records = [
         {"module": part.module.name, "suite": part.suite, "backend": part.backend, "vectors": part.size}
         for part in plan.parts
     ]
     emit(records, output_format, lambda rows: print_table(rows, ["module", "suite", "backend", "vectors"]))
     say(f"{plan.size:,} vectors would run")
-    if plan.errors:
-        raise InputError("\n".join(plan.errors))
+    if errors := [*refused, *plan.errors]:
+        raise InputError("\n".join(errors))

@@ -1,0 +1,200 @@
+"""Importing tt-metal's files. Every file is read before anything is stored, so a bad one changes nothing."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, Any
+
+from msgspec import msgpack
+from msgspec.structs import replace
+
+from opsweep.errors import InputError
+from opsweep.model import Result, Run, Selection, Vector
+from opsweep.settings import settings
+from opsweep.store import Filter, Store
+from opsweep.ttmetal.disk import find_files, read_json
+from opsweep.ttmetal.hashes import find_in_suites, recorded_hash
+from opsweep.ttmetal.outcomes import Recorded
+from opsweep.ttmetal.results_csv import read_csv
+from opsweep.ttmetal.results_export import is_results_export, read_runs
+from opsweep.ttmetal.vectors_export import Exported, is_vectors_export, read_suites
+
+_BATCH = 5000
+_TABLES = (".csv", ".tsv")
+
+
+@dataclass
+class Imported:
+    file: str
+    holds: str
+    """`vectors` or `results`."""
+    read: int = 0
+    new: int = 0
+    unknown: int = 0
+    """Results that name their vector by a hash which neither the files nor the store explain."""
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    """A suite or a run, read and checked, on disk."""
+
+    report: Imported
+    offset: int
+    size: int
+    module: str = ""
+    has_host: bool = False
+
+
+def import_files(
+    paths: Sequence[Path], open_store: Callable[[], Store], tag: str | None = None
+) -> list[Imported]:
+    """`tag` replaces the one that vectors have. Results have none, and get the user's by default."""
+    with tempfile.TemporaryFile() as spool:
+        reports, waiting = [], []
+        for path in find_files(paths, (".json", *_TABLES)):
+            holds, parts = _read(path)
+            reports.append(report := Imported(str(path), holds))
+            for part in parts:
+                report.read += len(part[1])
+                start, size = spool.tell(), spool.write(_encode(path, part))
+                if isinstance(part, Exported):
+                    waiting.append(_Waiting(report, start, size, module=part.suite.module))
+                else:
+                    waiting.append(_Waiting(report, start, size, has_host=bool(part.run.host)))
+        with open_store() as store:
+            _Importer(store, spool, waiting, tag).store_all()
+    return reports
+
+
+def _read(path: Path) -> tuple[str, Iterator[Exported] | Iterator[Recorded]]:
+    if path.suffix.lower() in _TABLES:
+        return "results", iter([read_csv(path)])
+    data = read_json(path)
+    if is_vectors_export(data):
+        return "vectors", read_suites(path, data)
+    if is_results_export(data):
+        return "results", read_runs(path, data)
+    raise InputError(f"{path} is neither a vectors_export nor a results_export file")
+
+
+def _encode(path: Path, part: Exported | Recorded) -> bytes:
+    try:
+        return msgpack.encode(part)
+    except UnicodeError:
+        raise InputError(f"{path} holds text that is not valid Unicode") from None
+
+
+class _Importer:
+    def __init__(self, store: Store, spool: IO[bytes], waiting: list[_Waiting], tag: str | None) -> None:
+        self._store, self._spool, self._waiting, self._tag = store, spool, waiting, tag
+        self._runs = {run.id: run for run in store.runs()}
+        self._versions = store.suites()
+        self._from_files = lru_cache(maxsize=2)(self._vectors_by_hash)
+        self._keys = lru_cache(maxsize=8)(self._keys_of_run)
+
+    def store_all(self) -> None:
+        # An oprun repeats its suites' files, and says more of the run, so it goes before them.
+        for each in sorted(self._waiting, key=lambda each: (not each.module, not each.has_host)):
+            if each.module:
+                self._put_suite(self._load(each, Exported), each.report)
+            else:
+                self._put_run(self._load(each, Recorded), each.report)
+
+    def _load(self, waiting: _Waiting, kind: Any) -> Any:
+        self._spool.seek(waiting.offset)
+        return msgpack.decode(self._spool.read(waiting.size), type=kind)
+
+    def _put_suite(self, exported: Exported, report: Imported) -> None:
+        suite = replace(exported.suite, tag=self._tag or exported.suite.tag or settings().tag)
+        versions = [
+            v for v in self._versions if (v.module, v.name, v.tag) == (suite.module, suite.name, suite.tag)
+        ]
+        if all(each.digest != suite.digest for each in versions):
+            outdated = any(not each.archived and each.created > suite.created for each in versions)
+            self._store.put_suite(suite := replace(suite, archived=outdated), exported.vectors)
+            self._versions.append(suite)
+            report.new += suite.size
+
+    def _vectors_by_hash(self, module: str) -> dict[str, Vector]:
+        suites = (self._load(each, Exported) for each in self._waiting if each.module == module)
+        return {key: suite.vectors[at] for suite in suites for key, at in suite.by_hash.items()}
+
+    def _explain(self, recorded: Recorded) -> dict[str, Vector]:
+        unsure: dict[str, set[str]] = {}
+        for result, key in zip(recorded.results, recorded.hashes, strict=True):
+            if key in recorded.unsure:
+                unsure.setdefault(result.module, set()).add(key)
+        found = {}
+        for module, keys in unsure.items():
+            exported = self._from_files(module)
+            found |= {key: exported[key] for key in keys & exported.keys()}
+            if keys := keys - exported.keys():
+                found |= find_in_suites(self._store, Selection((module,)), keys)
+        return found
+
+    def _keys_of_run(self, run_id: str) -> set[tuple]:
+        return {key for each in self._store.results(Filter(run_ids=(run_id,))) for key in _keys(each)}
+
+    def _put_run(self, recorded: Recorded, report: Imported) -> None:
+        run, results = recorded.run, recorded.results
+        if not results:
+            return
+        if recorded.unsure:
+            vectors = self._explain(recorded)
+            results = [
+                replace(each, vector_id=vectors[key].id, params=vectors[key].params)
+                if key in vectors
+                else each
+                for each, key in zip(results, recorded.hashes, strict=True)
+            ]
+            report.unknown += sum(each.params.startswith('{"input_hash":') for each in results)
+        before = self._runs.get(run.id)
+        if run.started:  # a CSV, whose time is only its file's
+            fresh = [] if before and before.finished else [True] * len(results)
+            results = [replace(each, time=(before or run).started) for each in results]
+        else:
+            fresh = self._unrecorded(results)
+        if not any(fresh):
+            return
+        first, last = min(each.time for each in results), max(each.time for each in results)
+        backends = ",".join(sorted({each.backend for each in results}))
+        tag = before.tag if before else self._tag or settings().tag
+        run = replace(run, started=first, tag=tag, backend=backends)
+        self._append(run, results, fresh)
+        self._store.put_run(run := replace(run, finished=last))
+        self._runs[run.id] = run
+        self._keys.cache_clear()
+        report.new += sum(fresh)
+
+    def _unrecorded(self, results: list[Result]) -> list[bool]:
+        """Whether no run of the same hours has each result: the same vector at the same moment."""
+        first, last = min(each.time for each in results), max(each.time for each in results)
+        fresh = [True] * len(results)
+        for run in self._runs.values():
+            if run.started <= last + 1 and (run.finished is None or run.finished >= first - 1):
+                known = self._keys(run.id)
+                fresh = [
+                    new and known.isdisjoint(_keys(each)) for new, each in zip(fresh, results, strict=True)
+                ]
+        return fresh
+
+    def _append(self, run: Run, results: list[Result], fresh: list[bool]) -> None:
+        self._store.put_run(run)
+        repeats, batch = Counter[str](), []
+        for result, new in zip(results, fresh, strict=True):
+            if new:
+                batch.append(replace(result, run_id=run.id, tag=run.tag, repeat=repeats[result.vector_id]))
+            repeats[result.vector_id] += 1
+        for start in range(0, len(batch), _BATCH):
+            self._store.append(batch[start : start + _BATCH])
+
+
+def _keys(result: Result) -> list[tuple]:
+    """A result goes by its input_hash too, since a later import may know its vector better."""
+    # Through a datetime, as files hold it.
+    moment = (datetime.fromtimestamp(result.time, timezone.utc), result.backend)
+    return [(name, *moment) for name in (result.vector_id, recorded_hash(result)) if name]
