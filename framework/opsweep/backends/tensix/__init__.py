@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from opsweep.backends.base import Backend
@@ -11,7 +12,7 @@ from opsweep.backends.tensix.memory import CHIPS, Chip, Memory, parse_memory_con
 from opsweep.backends.tensix.recipes import outline
 from opsweep.comparison import Budget
 from opsweep.errors import Unsupported, unknown
-from opsweep.formats import FORMATS
+from opsweep.formats import FORMATS, Format
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -68,23 +69,23 @@ class TensixBackend(Backend):
         return memory
 
     def execute(self, call: Call, device: Any) -> list[Tensor]:
+        from opsweep.backends.tensix.running import run
+
+        @cache
+        def output_format(index: int) -> Format:
+            return FORMATS[self.output_dtype(call, index)]
+
         memory, first = self._load(call), call.inputs[0]
         with self.timed():
-            outputs = self.simulate(call)
+            outputs = run(call, output_format, self.rounding(call), padding=True)
         stated = call.output_memory_config
         config = parse_memory_config(first.memory_config if stated is None else stated)
         for index, output in enumerate(outputs):
             shape = tuple(getattr(output, "shape", ()))
-            form = FORMATS[self.output_dtype(call, index)]
+            form = output_format(index)
             placed = config if stated is not None or shape == first.shape else config.for_any_shape()
             memory.allocate("the output", shape, form, form.is_block or _tiled(first), placed)
         return outputs
-
-    def simulate(self, call: Call, padding: bool = True) -> list[Tensor]:
-        """The outputs, as if memory had no end. Without `padding`, as if tiles ended with the tensor."""
-        from opsweep.backends.tensix.running import run
-
-        return run(call, lambda index: FORMATS[self.output_dtype(call, index)], self.rounding(call), padding)
 
     def output_dtype(self, plan: Plan, index: int) -> str:
         if not plan.output_dtype and (built := outline(plan)) and index < len(built.formats):

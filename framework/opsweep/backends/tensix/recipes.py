@@ -40,6 +40,11 @@ def _pow(a: Stored, exponent: float) -> Stored:
     return a.pow(int(exponent)) * (a.log() * (exponent % 1)).exp()
 
 
+def _logit(a: Stored, epsilon: float | None) -> Stored:
+    inside = a if epsilon is None else a.clamp(epsilon, 1 - epsilon)
+    return (inside * (1 - inside).reciprocal()).log()
+
+
 def _polyval(a: Stored, coeffs: Any) -> Stored:
     if len(coeffs) == 1:
         return a.full_like(coeffs[0])
@@ -105,6 +110,11 @@ def _pow_bw(grad: Stored, a: Stored, exponent: float) -> Stored:
     return (power.reciprocal() if exponent < 1 else power) * exponent * grad
 
 
+def _logit_bw(grad: Stored, a: Stored, epsilon: float | None) -> Stored:
+    low, outside = (0.0, math.nan) if epsilon is None else (epsilon, 0.0)
+    return (grad * (a * (1 - a)).reciprocal()).where(a.ge(low) * a.le(1 - low), outside)
+
+
 def _sigmoid_bw(grad: Stored, a: Stored) -> Stored:
     y = a.sigmoid()
     return y * (1 - y) * grad
@@ -163,7 +173,7 @@ def _chain(slope: Callable[[Any], Any]) -> Callable[..., Stored]:
 
 RECIPES: dict[str, Callable[..., Any]] = {
     "cbrt": lambda a: (a.abs().log() * (1 / 3)).exp() * a.sign(),
-    "logit": lambda a: (a * (1 - a).reciprocal()).log(),
+    "logit": _logit,
     "multigammaln": lambda a: (
         a.lgamma() + (a - 0.5).lgamma() + (a - 1).lgamma() + (a - 1.5).lgamma() + 3 * math.log(math.pi)
     ),
@@ -212,7 +222,7 @@ RECIPES: dict[str, Callable[..., Any]] = {
     "log1p_bw": lambda grad, a: grad * (a + 1).reciprocal(),
     "log2_bw": lambda grad, a: grad * (a * math.log(2)).reciprocal(),
     "log_sigmoid_bw": _log_sigmoid_bw,
-    "logit_bw": lambda grad, a: grad * (a * (1 - a)).reciprocal(),
+    "logit_bw": _logit_bw,
     "pow_bw": _pow_bw,
     "rdiv_bw": _rdiv_bw,
     "reciprocal_bw": lambda grad, a: -grad * a.square().reciprocal(),
