@@ -51,6 +51,10 @@ class _SeedOnImport:
 _ON_IMPORT = _SeedOnImport()
 
 
+def last_seed() -> int:
+    return _ON_IMPORT.seed
+
+
 def seed_everything(seed: int) -> None:
     _ON_IMPORT.seed = seed
     if _ON_IMPORT not in sys.meta_path:

@@ -1,15 +1,25 @@
 """Recognises a tt-metal checkout, and gives its modules what tt-metal's own scripts give them."""
 
 import random
-import sys
 from contextlib import suppress
 from pathlib import Path
 
 from opsweep.modules import Checkout
+from opsweep.modules.seeding import last_seed
+from opsweep.values import codec_for
 
 SWEEPS = Path("tests/sweep_framework/sweeps")
 _SEED_DRAW = (0, 20_000_000)
 _randint = random.randint
+_IN_A_REPRO = f"""
+untouched, randint = random.getstate(), random.randint
+
+def draw(*bounds):  # the module's first draw is its data seed
+    is_seed, drawn = bounds == {_SEED_DRAW} and random.getstate() == untouched, randint(*bounds)
+    return data_seed if is_seed else drawn
+
+monkeypatch.setattr(random, "randint", draw)
+"""
 
 
 def recognise(folder: Path) -> Checkout | None:
@@ -22,10 +32,16 @@ def recognise(folder: Path) -> Checkout | None:
                 paths=(str(sweeps.parent), str(root)),
                 root=str(root),
                 backend="ttnn",
-                preload=("torch", "ttnn", "pytest", "opsweep.ttmetal.values"),
+                preload=("torch", "ttnn", "pytest", f"{__name__}:warm_up"),
                 prepare=f"{__name__}:prepare",
+                repro_source=_IN_A_REPRO,
             )
     return None
+
+
+def warm_up() -> None:
+    """Finding the codec reads every installed package's entry points, which no child should repeat."""
+    codec_for("ttnn")
 
 
 def prepare() -> None:
@@ -43,9 +59,6 @@ def _randint_or_data_seed(a: int, b: int) -> int:
     That draw gives the vector's own data seed, so the stored seed is the one that a unit test passes to
     torch, and a seed from a bug report gives the reporter's tensors. Any later draw is left alone.
     """
-    if (a, b) == _SEED_DRAW and (torch := sys.modules.get("torch")):
-        data_seed = torch.initial_seed()
-        if random.getstate() == random.Random(data_seed).getstate():
-            _randint(a, b)
-            return int(data_seed)
-    return _randint(a, b)
+    is_seed = (a, b) == _SEED_DRAW and random.getstate() == random.Random(last_seed()).getstate()
+    drawn = _randint(a, b)
+    return last_seed() if is_seed else drawn

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from opsweep.backends.base import Backend, BackendOptions, Script
 from opsweep.backends.tensix import TensixBackend
 from opsweep.backends.ttnn import cards, profiler
-from opsweep.backends.ttnn.calls import Program
+from opsweep.backends.ttnn.calls import Program, on_card
 from opsweep.backends.ttnn.mapping import FAST
 from opsweep.errors import InfrastructureError
 from opsweep.formats import FORMATS, get_format
@@ -143,6 +143,9 @@ class TtnnBackend(Backend):
 
     def script(self, plan: Plan) -> Script | None:
         return Program(plan).script()
+
+    def device_script(self) -> Script | None:
+        return on_card("device = card")
 
     def store_source(self, tensor: str, slot: Slot) -> str:
         if FORMATS[slot.dtype].is_block:

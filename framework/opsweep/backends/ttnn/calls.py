@@ -18,7 +18,7 @@ _LAYOUTS = {
     "row_major": "ROW_MAJOR_LAYOUT",
     "contiguous": "ROW_MAJOR_LAYOUT",
 }
-FIXTURE = '''\
+_FIXTURE = '''\
 @pytest.fixture
 def card(request):
     """tt-metal's `device` fixture where there is one."""
@@ -70,7 +70,11 @@ class Program:
         function = f"ttnn.{self._name}" if self._name else "kernel"
         lines.append(f"result = {function}({self._call.source()})" + "[0]" * (self._name in VALUES_ONLY))
         lines.append("actual = [ttnn.to_torch(each) for each in outputs(result) if each is not None]")
-        return Script("\n".join(lines), ("import ttnn",), FIXTURE, ("card",))
+        return on_card("\n".join(lines))
+
+
+def on_card(body: str) -> Script:
+    return Script(body, ("import ttnn",), _FIXTURE, ("card",))
 
 
 def _transfer(slot: Slot) -> Invocation:

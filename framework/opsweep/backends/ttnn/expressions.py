@@ -1,9 +1,10 @@
-"""Arguments of TT-NN calls as data, so that a run and its repro make the same call without evaluating text."""
+"""Arguments of TT-NN calls as data, so that a run and its repro make the same call."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from opsweep.ops.call import call_arguments
 from opsweep.values import Codec, codec_for
 from opsweep.values.source import literal
 
@@ -51,8 +52,7 @@ class Invocation:
         return real(list(self.args)), {name: real(value) for name, value in self.keywords.items()}
 
     def source(self) -> str:
-        keywords = [f"{name}={literal(value)}" for name, value in self.keywords.items()]
-        return ", ".join([*map(literal, self.args), *keywords])
+        return ", ".join(call_arguments(list(map(literal, self.args)), self.keywords))
 
 
 def invoke(*args: Any, **keywords: Any) -> Invocation:

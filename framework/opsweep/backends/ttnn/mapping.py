@@ -11,24 +11,28 @@ from opsweep.backends.ttnn.expressions import Invocation, Tensor, Value, invoke
 from opsweep.errors import Unsupported
 from opsweep.ops.call import Plan
 
-_MISSING = frozenset(
-    "argmin flip linear_bw log_softmax log_softmax_bw logsumexp matmul_bw mean_bw mish_bw softmax_bw sum_bw".split()  # noqa: SIM905
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_MISSING = _names(
+    """argmin flip linear_bw log_softmax log_softmax_bw logsumexp matmul_bw mean_bw mish_bw softmax_bw
+    sum_bw"""
 )
 _NO_SCALAR_FORM = ("rsub_bw", "squared_difference_bw")
-_NAMES = {"pow_tensor": "pow"}
+_NAMES = {"pow_tensor": "pow", "layer_norm_plain": "layer_norm", "rms_norm_plain": "rms_norm"}
 _KEYWORDS = {"round_mode": "rounding_mode", "rel_tol": "rtol", "abs_tol": "atol"}
-_BY_POSITION = frozenset(
-    "addcdiv_bw addcmul_bw reshape threshold_bw transpose".split()  # noqa: SIM905
-)
-_TAKE_DTYPE = frozenset(
+_BY_POSITION = ("addcdiv_bw", "addcmul_bw", "reshape", "threshold_bw", "transpose")
+_TAKE_DTYPE = _names(
     """add addmm bias_gelu clone cumprod cumsum div eq gcd ge gt lcm ldexp le linear logaddexp logaddexp2
-    logical_and logical_or logical_xor lt matmul maximum minimum mul ne ones_like pow_tensor remainder rsub
-    squared_difference sub typecast xlogy zeros_like""".split()  # noqa: SIM905
+    logical_and logical_or logical_xor lt matmul maximum minimum mul ne ones_like pow_tensor remainder
+    rsub squared_difference sub typecast xlogy zeros_like"""
 )
 FAST = "fast_and_approximate_mode"
-_HAVE_FAST_MODE = frozenset(
-    "add bias_gelu div erf exp gelu log log10 log1p log2 max mean min mish mul rsqrt rsub sqrt sub sum tanh".split()
-)  # noqa: SIM905
+_HAVE_FAST_MODE = _names(
+    "add bias_gelu div erf exp gelu log log10 log1p log2 mish mul rsqrt rsub sqrt sub tanh"
+)
 _TAKE_NO_MEMORY_CONFIG = ("chunk", "squeeze", "stack", "unsqueeze")
 _SHAPE_RULES: dict[str, tuple[str, Callable[..., bool]]] = {
     "addmm": ("matrices only", lambda *shapes: all(len(shape) == 2 for shape in shapes)),
@@ -47,6 +51,10 @@ def _gelu(*tensors: Tensor, approximate: str) -> Invocation:
     return invoke(
         *tensors, variant=Value("GeluVariant.Tanh" if approximate == "tanh" else "GeluVariant.Accurate")
     )
+
+
+def _logit(*tensors: Tensor, epsilon: float | None) -> Invocation:
+    return invoke(*tensors) if epsilon is None else invoke(*tensors, eps=epsilon)
 
 
 def _loss(a: Tensor, b: Tensor, reduction: str) -> Invocation:
@@ -79,6 +87,8 @@ _OWN_ARGUMENTS: dict[str, Callable[..., Invocation]] = {
     "l1_loss": _loss,
     "layer_norm": lambda a, b, c, epsilon: invoke(a, weight=b, bias=c, epsilon=epsilon),
     "linear": lambda a, b, c: invoke(a, b, bias=c),
+    "logit": _logit,
+    "logit_bw": _logit,
     "mse_loss": _loss,
     "pad": _pad,
     "permute": lambda a, dims: invoke(a, dims or tuple(reversed(range(len(a.shape))))),
@@ -124,4 +134,4 @@ def translate(plan: Plan, memory_config: Value | None) -> tuple[str, Invocation]
         raise Unsupported(f"ttnn.{name} takes no output memory config")
     if memory_config:
         call.keywords["memory_config"] = memory_config
-    return _NAMES.get(name, name), call
+    return "logiteps_bw" if name == "logit_bw" and "eps" in call.keywords else _NAMES.get(name, name), call

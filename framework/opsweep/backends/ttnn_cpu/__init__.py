@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 EFFECTS = frozenset({"input_rounding", "output_rounding", "padding"})
 _FROM_TTNN = re.compile(
-    r"HostDevice|'ttnn[.']|ttnn\._ttnn|TT_FATAL|TT_THROW|can't allocate memory|MemoryError"
+    r"HostDevice|'ttnn[.']|ttnn\._ttnn|create_sharded_memory_config|TT_FATAL|TT_THROW|can't allocate memory|MemoryError"
 )
 _IN_TTNN = re.compile(r'File "[^"]*/(ttnn/(operations/)?\w+|ttnn_cpu/\w+)\.py"')
 
@@ -76,4 +76,7 @@ class TtnnCpuBackend(TtnnBackend):
         return Outcome("NOT_RUN", "unsupported", gap, outcome.trace) if gap else outcome
 
     def script(self, plan: Plan) -> None:
+        return None
+
+    def device_script(self) -> None:
         return None

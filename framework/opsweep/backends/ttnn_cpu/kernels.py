@@ -1,5 +1,6 @@
-"""The perfect kernel: an op's golden function on the stored inputs, with its result stored as a card would."""
+"""The perfect kernel: an op's golden function on the stored inputs, its result stored as on a card."""
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
@@ -23,11 +24,12 @@ from opsweep.formats import BLOCK, quantize
 
 _DESTINATIONS = ("output_tensor", "optional_tensor", "optional_output_tensor")
 # These choose where and how a kernel works, and leave the exact result as it is.
-_PLACEMENT = frozenset(
+_PLACEMENT = re.findall(
+    r"\w+",
     """applied_shard_scheme compute_config compute_kernel_config core_grid deallocate_input device
-    dram_slice_config embeddings_type fast_and_approximate_mode layout memory_config mode numeric_stable
-    output_layout output_tensor_shape output_tile pad_value padding_idx queue_id reallocate_halo_output slice_config sub_core_grids use_legacy
-    use_multicore vector_mode""".split()  # noqa: SIM905
+    dram_slice_config embeddings_type fast_and_approximate_mode layout memory_config mode
+    numeric_stable output_layout output_tensor_shape output_tile pad_value padding_idx queue_id
+    reallocate_halo_output slice_config sub_core_grids use_legacy use_multicore vector_mode""",
 )
 _PARTLY_PLACEMENT = ("program_config", "conv_config", "input_dtype")
 _DTYPE_NAMES = ("dtype", "output_dtype")
