@@ -15,8 +15,8 @@ from typing import Any
 import click
 
 from opsweep.query.records import axis_column, jsonable
-from opsweep.store.addresses import without_secrets
 from opsweep.query.spreadsheet import csv_cell
+from opsweep.store.addresses import without_secrets
 from opsweep.values import show
 
 Record = Mapping[str, Any]

@@ -73,7 +73,13 @@ def _read_text(text: str) -> str:
 def _read_json(text: str) -> str:
     value = json.loads(text)
     if isinstance(value, dict) and value.keys() == {"type", "data"}:
-        value = _ttnn(structured.read(value["type"], value["data"]))
+        if (payload := structured.read(value["type"], value["data"])) is not None:
+            value = _ttnn(payload)
+        else:
+            digest = blake2b(text.encode(), digest_size=6).hexdigest()
+            value = _Foreign(
+                "$object", _compact([f"{str(value['type']).rpartition('.')[2]:.80}(<{digest}>)", digest])
+            )
     return _compact(_encode(value))
 
 

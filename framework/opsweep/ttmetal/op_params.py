@@ -66,8 +66,9 @@ def _nested(params: Any) -> dict[str, Any]:
                 raise InputError(f"the parameter {parent!r} has both a value and parts")
         given = (param.get(f"param_value_{kind}") for kind in ("numeric", "text", "json"))
         value = next((each for each in given if each is not None), None)
-        whole = isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
-        place[last] = int(value) if whole else value  # type: ignore[arg-type]
+        if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
+            value = int(value)
+        place[last] = None if value == "None" else value
     if any(name[:1] in ("$", "") for name in fields):
         raise InputError("a parameter's name is empty or starts with $")
     return fields

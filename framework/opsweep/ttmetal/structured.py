@@ -27,7 +27,10 @@ _CORE_SETS = ("hop_cores", "allowed_worker_cores")
 
 
 def read(kind: Any, data: Any) -> Any:
-    """The payload for `{"type": kind, "data": data}`. Before mid-2025, `data` was JSON in a string."""
+    """The payload for `{"type": kind, "data": data}`; None for a value that no payload spells.
+
+    Before mid-2025, `data` was JSON in a string.
+    """
     name = str(kind).rpartition(".")[2]
     try:
         data = json.loads(data) if isinstance(data, str) else data
@@ -35,11 +38,9 @@ def read(kind: Any, data: Any) -> Any:
             return _READERS[name](data)
         if name.endswith("ProgramConfig"):
             return _program_config(name, data)
-    except InputError:
-        raise
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         raise InputError(f"the data of a {name:.80} is malformed ({error!r:.100})") from None
-    raise InputError(f"opsweep can't rebuild a {name:.80} from its JSON")
+    return None
 
 
 def _member(enum: str, given: Any) -> str:
@@ -62,7 +63,7 @@ def _cores(data: Any) -> Any:
 
 def _memory_config(data: Any) -> Any:
     if data.get("created_with_nd_shard_spec") or data.get("per_core_allocation"):
-        raise InputError("opsweep can't rebuild a MemoryConfig with an NdShardSpec or per-core allocation")
+        return None
     arguments = [
         _member("TensorMemoryLayout", data["memory_layout"]),
         _member("BufferType", data["buffer_type"]),
@@ -79,8 +80,8 @@ def _program_config(name: str, data: Any) -> Any:
     for key, value in data.items():
         if value in (None, [], defaults.get(key)):
             continue
-        if key == "fused_activation":
-            raise InputError(f"opsweep can't rebuild the fused_activation of a {name:.80}, which is a number")
+        if key == "fused_activation":  # given by a number that differs between versions
+            return None
         read_as = _cores if key in _CORE_SETS else bool if key in _FLAGS else int
         keywords[key] = _core(value) if isinstance(value, dict) else read_as(value)
     return called(name, keywords)

@@ -88,8 +88,6 @@ def _cases(
     module: str, name: str, test: Test, env: dict[str, Any], placed: bool, random: Random
 ) -> Iterator[Case]:
     op_name(name)
-    if (count := Sampler(test.shape, random).count) > MAX_CASES:
-        raise InputError(f"it has {count:,} shapes, over the limit of {MAX_CASES:,}; lower num-samples")
     datagen = test.datagen if isinstance(test.datagen, list) else [test.datagen]
     ranges = [_call(each, "datagen function", _DATAGEN) for each in datagen]
     thresholds = _call(test.comparison, "comparison function", _COMPARISONS)
@@ -114,16 +112,19 @@ def _encoded(value: Any) -> str:
 
 
 def _samples(name: str, test: Test, random: Random) -> Iterator[tuple[list[Shape], Setup, dict[str, Any]]]:
-    chooser, own = Chooser(test), Random(name)
-    made = tried = 0
-    for shapes in Sampler(test.shape, random).rounds(lambda: made):
+    sampler, chooser, own, tried = Sampler(test.shape, random), Chooser(test), Random(name), 0
+    if sampler.count > MAX_CASES:
+        raise InputError(
+            f"it has {sampler.count:,} shapes, over the limit of {MAX_CASES:,}; lower num-samples"
+        )
+    for shapes in sampler:
         choices = chooser.choices(Draws(shapes, random, own))
-        tried += max(len(choices), _MAX_TRIED // MAX_CASES // 2)
+        tried += len(choices)
         if tried > _MAX_TRIED:
             raise InputError("it has too many shapes and args to choose from; set a smaller num-samples")
         if choices and test.shape.args_sampling_strategy == "random":
             choices = [random.choice(choices)]
-        made += max(len(choices), 1)
+        sampler.made += max(len(choices), 1)
         yield from ((shapes, setup, args) for setup, args in choices)
 
 

@@ -1,4 +1,4 @@
-"""A test's `shape` section: the sizes that it draws, and the input shapes that each `method` makes of them."""
+"""A test's `shape` section: the sizes that it draws, and the shapes that each `method` makes of them."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -73,6 +73,8 @@ class Sampler:
         if section.method not in METHODS:
             raise missing("shape method", section.method, METHODS)
         self._section, self._random = section, random
+        self.made = 0
+        """The samples so far. The caller counts them, as one shape may give several."""
         self._axes = [] if section.shape_list is not None else _axes(section)
         self._ranks = section.num_dims or [len(self._axes)]
         if self._axes and max(self._ranks) > len(self._axes):
@@ -89,8 +91,7 @@ class Sampler:
     def _steps(self, rank: int) -> list[range]:
         return [range(low, high + step, step) for low, high, step in self._axes[:rank]]
 
-    def rounds(self, made: Callable[[], int]) -> Iterator[list[Shape]]:
-        """`made()` is how many samples there are so far."""
+    def __iter__(self) -> Iterator[list[Shape]]:
         section = self._section
         if section.shape_list is not None:
             yield from section.shape_list
@@ -98,7 +99,7 @@ class Sampler:
             for rank in self._ranks:
                 yield from (self._inputs(list(sizes)) for sizes in product(*self._steps(rank)))
         else:
-            while made() < section.num_samples:
+            while self.made < section.num_samples:
                 for rank in self._ranks:
                     yield self._inputs([self._size(*axis) for axis in self._axes[-rank:]])
 
