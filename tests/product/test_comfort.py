@@ -11,7 +11,8 @@ from contextlib import suppress
 import pytest
 
 FAILING = """
-    parameters = {"a_suite_with_quite_a_long_name": {"shape": [[6, 12, 256, 256], [1]], "note": ["word " * 30]}}
+    axes = {"shape": [[6, 12, 256, 256], [1]], "note": ["word " * 30]}
+    parameters = {"a_suite_with_quite_a_long_name": axes}
     def run(shape, note, device): return len(shape) == 1, "0.5"
 """
 

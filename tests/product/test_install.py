@@ -25,7 +25,7 @@ def test_an_installed_copy_runs_a_bundled_sweep_outside_the_checkout(tmp_path, s
             assert all(name.startswith("opsweep") for name in wheel.namelist())
     check(sys.executable, "-m", "venv", "--without-pip", "env", cwd=tmp_path)
     (packages,) = tmp_path.glob("env/lib/*/site-packages")
-    # It borrows the libraries. The checkout stays out of reach, as a borrowed folder's own .pth files aren't read.
+    # It borrows the libraries, but not the checkout: a borrowed folder's own .pth files aren't read.
     (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     python = tmp_path / "env/bin/python"
     flags = ["--no-deps", "--no-build-isolation", "--ignore-installed"]

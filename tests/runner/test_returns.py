@@ -38,6 +38,7 @@ def test_figures_in_a_message_are_read(message, expected):
         ((True, ""), "PASS", None),
         ([np.bool_(True), "x"], "PASS", None),
         ([(False, "x"), 2_000_000], "FAIL_ASSERT_EXCEPTION", 2.0),
+        ([(True, "x"), 1000, "more"], "PASS", 0.001),
         ([(True, "x"), None], "PASS", None),
         (Comparison(False, "off"), "FAIL_ASSERT_EXCEPTION", None),
         ([Comparison(True), 1000], "PASS", 0.001),

@@ -20,7 +20,12 @@ _SILENT_PASS = Outcome("PASS")
 def read_return(returned: Any) -> Outcome:
     """The outcome for `(passed, message)`, a `Comparison` or several, or `[one of those, nanoseconds]`."""
     verdict, e2e_ms = returned, None
-    if _is_pair(returned) and isinstance(returned[0], tuple | list | Comparison):
+    # tt-metal ignores whatever follows the time, and some of its modules count on that.
+    if (
+        isinstance(returned, tuple | list)
+        and returned[1:]
+        and isinstance(returned[0], tuple | list | Comparison)
+    ):
         if returned[1] is None:
             verdict = returned[0]
         elif isinstance(returned[1], Real):
