@@ -35,7 +35,8 @@ PADDED = """
     parameters = {"nightly": {**axes, "shape": [[32, 32], [32, 64]]}, "xfail": {**axes, "shape": [[32, 7]]}}
 """
 MARKUP = """
-    TEXT = '</script><img src=x onerror="document.title=1"> $x^$ ]]> `|` **b** [a](b) @all \\x1b[0m \\ud800 {{ 7*7 }}'
+    TEXT = '</script><img src=x onerror="document.title=1"> $x^$ '
+    TEXT += ']]> `|` **b** [a](b) @all \\x1b[0m {{ 7*7 }}'
     parameters = {"<b>suite</b>": {"<i>dtype": [TEXT, "plain"], "n": [1, 2, 3]}}
 
     def invalidate_vector(vector):
@@ -43,7 +44,7 @@ MARKUP = """
 
     def run(n, **axes):
         if axes["<i>dtype"] == TEXT:
-            raise ValueError(TEXT)
+            raise ValueError(TEXT + "\\ud800")
         return True, "PCC: 0.9995, ULP: 3"
 """
 FLAGS = [

@@ -155,4 +155,4 @@ def test_figures_that_are_not_finite_and_huge_seeds_survive(store, report, open_
     page.click("th[data-sort=ulp]")
     assert page.locator("#rows td:nth-child(6)").all_inner_texts() == ["0", "5", "nan", "inf", ""]
     page.fill("#search", str(2**62 + 1))
-    assert page.inner_text("#shown") == "1–1 of 1"
+    assert page.inner_text("#shown") == "1\N{EN DASH}1 of 1"

@@ -52,7 +52,7 @@ def test_groups_have_their_rule_and_cause_and_lead_to_their_results(page):
     new.locator(".count").click()
     assert len(rows(page)) == 4 and all("dtype=bfloat16" in each for each in rows(page))
     page.click("#chips button")
-    assert page.inner_text("#shown") == "1–20 of 25"
+    assert page.inner_text("#shown") == "1\N{EN DASH}20 of 25"
 
 
 def test_heatmaps_take_any_two_axes(page):
@@ -77,7 +77,7 @@ def test_heatmaps_take_any_two_axes(page):
 
 def test_the_table_filters_sorts_and_pages(page):
     page.click("#next")
-    assert page.inner_text("#shown") == "21–25 of 25" and page.is_disabled("#next")
+    assert page.inner_text("#shown") == "21\N{EN DASH}25 of 25" and page.is_disabled("#next")
     page.click(".tile.failed")
     assert len(rows(page)) == 6
     page.select_option("#state", "")

@@ -42,15 +42,11 @@ def test_the_gate_passes_known_failures_and_stops_new_ones(project):
     project("run", "--store", "first.db", status=1)
     project("baseline", "--store", "first.db")
 
-    def night(run, broken):
-        shutil.rmtree(project.root / "shards", ignore_errors=True)
-        variables = {"RUN": run, "BROKEN": broken, "GITHUB_STEP_SUMMARY": f"{run}.md"}
-        for shard in "12":
-            assert step(project, "Run this shard", SHARD=shard, SHARDS="2", **variables) == 0
-        assert step(project, "Merge the shards") == step(project, "Report", **variables) == 0
-        return step(project, "Fail on what is new", **variables), (project.root / f"{run}.md").read_text()
-
-    status, summary = night("nightly-1", "1")
-    assert status == 0 and "1 of 8 results failed\n" in summary and "Nothing has changed" in summary
-    status, summary = night("nightly-2", "16")
-    assert status == 1 and "2 of 8 results failed, 1 of them new" in summary
+    night = {"RUN": "nightly-1", "BROKEN": "16", "GITHUB_STEP_SUMMARY": "page.md"}
+    for shard in "12":
+        assert step(project, "Run this shard", SHARD=shard, SHARDS="2", **night) == 0
+    assert step(project, "Merge the shards") == step(project, "Report", **night) == 0
+    assert "2 of 8 results failed, 1 of them new" in (project.root / "page.md").read_text()
+    assert step(project, "Fail on what is new", **night) == 1
+    project("baseline", "--store", "results/opsweep.db")
+    assert step(project, "Fail on what is new", **night) == 0

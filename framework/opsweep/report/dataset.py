@@ -2,7 +2,6 @@
 
 import base64
 import gzip
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +19,7 @@ from opsweep.values import plain, show
 
 MAX_BYTES = 7_000_000
 MAX_TEXT = 3_000_000
-"""Characters of messages and tracebacks. Past that, a message keeps only its start, and a traceback nothing."""
+"""Characters of messages and tracebacks. Past that, only the start of each message is kept."""
 _SHORT_MESSAGE = 160
 _LONGEST_VALUE = 300
 _MAX_CHANGED = 2000
@@ -62,7 +61,6 @@ class Dataset:
 
 def dataset(findings: Findings, sample: Sample, repro: Command) -> Dataset:
     entries = _entries(findings, sample)
-    example = entries[0][0]
     while True:
         coder = _Coder(findings, repro)
         rows = [coder.row(result, weight) for result, weight in entries]
@@ -72,7 +70,7 @@ def dataset(findings: Findings, sample: Sample, repro: Command) -> Dataset:
             "rows": rows,
             "pairs": list(coder.pairs),
             "texts": list(coder.texts),
-            "heatmaps": [("op", "dtype"), _telling_axes(findings, example, coder.pairs)],
+            "ruleAxes": [name for group in findings.groups for name in group.params],
         }
         encoded = base64.b64encode(gzip.compress(msgspec.json.encode(content), 3, mtime=0)).decode()
         if len(encoded) <= MAX_BYTES:
@@ -85,7 +83,7 @@ def dataset(findings: Findings, sample: Sample, repro: Command) -> Dataset:
 
 
 def _entries(findings: Findings, sample: Sample) -> list[tuple[Result, float]]:
-    """The sample, after the results that the page points to. Those stand for no others unless they are in it."""
+    """The sample, and the results that the page points to, which weigh nothing unless they are in it."""
     named = [group.example for group in findings.groups]
     for changes in findings.news.changes.values():
         named += [each.result for each in changes[:_MAX_CHANGED] if each.result]
@@ -93,16 +91,6 @@ def _entries(findings: Findings, sample: Sample) -> list[tuple[Result, float]]:
     for each, weight in zip(sample.results, sample.weights, strict=True):
         entries[each.run_id, each.vector_id, each.repeat] = (each, weight)
     return list(entries.values())
-
-
-def _telling_axes(findings: Findings, example: Result, pairs: Iterable[tuple[str, str]]) -> list[str]:
-    """For the second heatmap: the example's axes that rules name, else any that vary. The longer goes down."""
-    values = Counter(name for name, _ in pairs)
-    named = [name for group in findings.groups for name in group.params]
-    own = plain(example.params)
-    varying = [name for name in dict.fromkeys([*named, *own]) if name in own and values[name] > 1]
-    chosen = [*(name for name in varying if name != "op"), "module", "backend"][:2]
-    return sorted(chosen, key=lambda name: -values[name])
 
 
 class _Coder:

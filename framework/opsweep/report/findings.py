@@ -105,9 +105,7 @@ class Findings:
                 f"{_many(down, 'vector')} could not be run, as a device or a module would not open."
             )
         if missing := len(self.news.changes.get("missing", ())):
-            warnings.append(
-                f"There is no result for {_many(missing, 'vector')} that ran before; is a shard lost?"
-            )
+            warnings.append(f"There is no result for {_many(missing, 'vector')} that ran before.")
         return warnings
 
 

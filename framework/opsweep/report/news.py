@@ -92,7 +92,7 @@ def find_news(
 def _since_earlier_runs(
     store: Store, selection: Selection, runs: Sequence[RunTotals], news: News, verdicts_only: bool
 ) -> None:
-    """Each suite and backend has its own newest run, so that a run on one backend hides no news of another."""
+    """Each suite and backend has its own newest run, so a run on one backend hides no news of another."""
     seen: set[tuple[str, str, str]] = set()
     newest = []
     for each in reversed(runs):

@@ -49,16 +49,16 @@ def _left_out(found: Findings, data: Dataset) -> Iterator[str]:
     others = found.totals["total"] - failures
     if data.failures < failures or data.others < others:
         yield (
-            f"The table, the heatmaps and the accuracy plots rest on a random sample: {data.failures:,} of the "
-            f"{failures:,} failures and {data.others:,} of the {others:,} other results. Estimates are marked ~. "
-            "The totals and trends are exact, and `opsweep query` has every result."
+            "The table, the heatmaps and the accuracy plots rest on a random sample: "
+            f"{data.failures:,} of the {failures:,} failures and {data.others:,} of the {others:,} others. "
+            "Estimates are marked ~. The totals and trends are exact, and `opsweep query` has every result."
         )
     if data.shortened:
         yield f"{data.shortened:,} results lack their traceback or the end of their message."
     if found.triage.sampled:
         yield "The failure groups rest on a sample; `opsweep triage` reads every result."
     if found.triage.left_out:
-        yield f"{'About ' * found.triage.sampled}{found.triage.left_out:,} failures are in smaller groups than these."
+        yield f"{'~' * found.triage.sampled}{found.triage.left_out:,} failures are in smaller groups."
     if found.news.compared and found.totals["total"] > EXACT_UP_TO:
         yield "What is new covers verdicts only; `opsweep diff` also finds drift and missing results."
     if found.older_runs:

@@ -53,7 +53,7 @@ def accuracy_plots(results: Sequence[Result], weights: Sequence[float]) -> list[
             spots[spot] = spots.get(spot, 0) + weight
     plots = []
     if any(correlations.values()):
-        caption = "On the diagonal, a result is as good as its format allows. Below it, something else lost accuracy."
+        caption = "On the diagonal, a result is as good as its format allows."
         plots.append(_plot("PCC against the floor", caption, _draw_correlations, correlations))
     if errors:
         caption = "The worst element of each result. A larger mark stands for more results."
@@ -109,9 +109,8 @@ def _draw_correlations(points: dict[str, set[tuple[float, float]]], axes: Axes) 
     axes.plot([0, _NINES], [0, _NINES], color=COLOURS["soft"], linestyle="--", linewidth=0.8)
     for state, spots in points.items():
         if spots:
-            axes.scatter(
-                *zip(*sorted(spots), strict=True), s=15, label=STATES[state], zorder=3, **_mark(state)
-            )
+            x, y = zip(*sorted(spots), strict=True)
+            axes.scatter(x, y, s=15, label=STATES[state], zorder=3, **_mark(state))
     ticks = {0.0: "≤ 0", 1: ".9", 2: ".99", 3: ".999", 4: ".9999", 5: "5 nines", _NINES: f"≥ {_NINES} nines"}
     axes.set_yticks(list(ticks), ticks.values())
     if any(x == _NO_FLOOR for spots in points.values() for x, _ in spots):

@@ -1,4 +1,4 @@
-"""The parts of a report that run kernels. They run in children, against the clock, and may come to nothing."""
+"""The parts of a report that run kernels. They run in children, against the clock."""
 
 from __future__ import annotations
 

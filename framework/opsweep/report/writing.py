@@ -1,13 +1,14 @@
 """From a selection to the files of its reports."""
 
 import shutil
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
+
+import click
 
 from opsweep import query
 from opsweep.errors import InputError
@@ -17,8 +18,6 @@ from opsweep.report.replays import Replays
 from opsweep.report.sampling import read_sample
 from opsweep.store import Store
 from opsweep.values import Where
-
-STDOUT = Path("-")
 
 
 def write_reports(
@@ -31,7 +30,7 @@ def write_reports(
     replay_seconds: float | None,
     command_line: Callable[..., str],
 ) -> None:
-    """Write each file in its form: `html`, `markdown` or `junit`.
+    """Write each file in its form: `html`, `markdown` or `junit`. The file `-` is stdout.
 
     `command_line(*words)` gives an opsweep command, quoted, that reaches this store without its secrets.
     With `replay_seconds` None, no kernel is run.
@@ -73,9 +72,6 @@ def _replacing(file: Path) -> Iterator[IO[str]]:
     with tempfile.TemporaryFile("w+", encoding="utf-8") as draft:
         yield draft
         draft.seek(0)
-        if file == STDOUT:
-            shutil.copyfileobj(draft.buffer, sys.stdout.buffer)
-            return
         file.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("wb") as out:
-            shutil.copyfileobj(draft.buffer, out)
+        with click.open_file(file, "w", encoding="utf-8") as out:
+            shutil.copyfileobj(draft, out)

@@ -39,7 +39,7 @@ function drawHeatmap(card) {
   const [lines, columns] = [new Map(), new Map()];
   let lacking = 0;
   for (const row of data.rows) {
-    if (backend && stated(row, "backend") !== backend) continue;
+    if (!row.weight || (backend && stated(row, "backend") !== backend)) continue;
     const [y, x] = [valueOf(row, down), valueOf(row, across)];
     if (y === undefined || x === undefined) {
       lacking += row.weight;
@@ -67,7 +67,23 @@ function drawHeatmap(card) {
   $("p", card).textContent = notes.filter(Boolean).join(" ");
 }
 
+// The axis of a few values that the most results have. One that a rule names counts double.
+function tellingAxis() {
+  const scores = new Map([["backend", 0]]);
+  const few = new Set();
+  for (const [axis, pairs] of Map.groupBy(data.pairs, ([name]) => name)) {
+    if (pairs.length > 1 && pairs.length <= 8 && axis !== "op" && axis !== "dtype") few.add(axis);
+  }
+  for (const row of data.rows) {
+    for (const [axis] of pairsOf(row.params)) {
+      if (few.has(axis)) scores.set(axis, (scores.get(axis) ?? 0) + (data.ruleAxes.includes(axis) ? 2 : 1));
+    }
+  }
+  return [...scores].reduce((best, each) => (each[1] > best[1] ? each : best))[0];
+}
+
 function startHeatmaps() {
+  const starts = [["op", "dtype"], [valuesOf("module").length > 1 ? "module" : "dtype", tellingAxis()]];
   const axes = [...new Set(["op", "dtype", ...data.pairs.map(([name]) => name)])].sort(inOrder);
   const backends = valuesOf("backend");
   document.querySelectorAll(".heatmap").forEach((card, at) => {
@@ -76,7 +92,7 @@ function startHeatmaps() {
     offer(across, axes);
     offer(backend, backends);
     backend.hidden = backends.length < 2;
-    [down.value, across.value] = data.heatmaps[at];
+    [down.value, across.value] = starts[at];
     card.addEventListener("input", () => drawHeatmap(card));
     drawHeatmap(card);
   });
