@@ -61,7 +61,6 @@ def new(vector, **fields):
         "memory.data.buffer_type": ("text", "DRAM"),
         "memory.data.created_with_nd_shard_spec": ("numeric", 0.0),
         "memory.data.memory_layout": ("text", "INTERLEAVED"),
-        "memory.data.shard_spec": ("text", "None"),
         "validity": ("text", vector["validity"]),
     }
     return {
@@ -165,7 +164,11 @@ def test_csv(load, stored, tmp_path):
         "input_a_memory_config": None,
         "scalar": 1.5,
     }
-    saved_again = "Results\n\n" + CSV.replace("test_name", "Test Name").replace(",7,", ",7.0,") + ",,,,,,,\n"
+    saved_again = (
+        "Results\n\n"
+        + CSV.replace("test_name", "Test Name").replace(",7,", ",7.0,").replace("11079580", "1.1079580E+07")
+        + ",,,,,,,\n"
+    )
     path.write_text(saved_again, "utf-8-sig")
     os.utime(path, (1, 1))
     load(path)

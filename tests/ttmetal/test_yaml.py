@@ -169,7 +169,7 @@ BOMB = "a0: &a0 [x, x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n
         (("[2, 3, 96, 96]", "[2, 3, 96, 96"), "line 6, column 17"),
         (("env:", "env: {LD_PRELOAD: x}"), "may set only TT"),
         (("env:", "env: !!python/object/apply:os.getcwd []"), "could not determine a constructor"),
-        (("env:", "env: " + "[" * 5000), "nested more than 50 deep"),
+        (("env:", "env: " + "[" * 99 + "]" * 99), "nested more than 50 deep"),
         (("env:", "env: &a [*a]"), "counting what aliases repeat"),
         (("test-list:", BOMB + "test-list:"), "counting what aliases repeat"),
         (("test-list:", "#" * 2**20), "over the limit of 1,048,576"),

@@ -97,7 +97,7 @@ class RunnerFlags:
         """Results that are meant for a server must not end up in a local file unnoticed."""
         from opsweep.settings import settings
 
-        for kind in sorted({self.vector_source, self.result_dest} & _SCHEMES.keys()):
+        for kind in [each for each in _SCHEMES if each in (self.vector_source, self.result_dest)]:
             scheme, flag = _SCHEMES[kind]
             if kind == "elastic" and not url and not settings().store and "corp" in settings().elastic:
                 from opsweep.store.addresses import elastic_url
@@ -126,9 +126,10 @@ class RunnerFlags:
             return ""
         from opsweep.ttmetal.origin import Origin, export_folder
 
+        assignments = [word.partition("=") for word in self.env.split()]
         return Origin(
             self.yaml,
-            dict((*word.split("=", 1), "1")[:2] for word in self.env.split()),  # type: ignore[misc]
+            {name: value if equals else "1" for name, equals, value in assignments},
             (self.csv_folder or "pytorch_test_folder") if self.yaml else "",
             str(export_folder(sweeps, "vectors_export")) if from_folder else file or "",
             str(export_folder(sweeps, "results_export")) if exports else "",

@@ -128,7 +128,7 @@ class _Importer:
         for result, key in zip(recorded.results, recorded.hashes, strict=True):
             if key in recorded.unsure:
                 unsure.setdefault(result.module, set()).add(key)
-        found = {}
+        found: dict[str, Vector] = {}
         for module, keys in unsure.items():
             exported = self._from_files(module)
             found |= {key: exported[key] for key in keys & exported.keys()}

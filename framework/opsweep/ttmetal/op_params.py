@@ -12,7 +12,8 @@ from opsweep.ttmetal.assembly import assemble
 from opsweep.ttmetal.disk import MAX_DEPTH
 from opsweep.ttmetal.notation import read_value
 from opsweep.ttmetal.outcomes import name_of
-from opsweep.ttmetal.spelling import RESERVED, input_hashes, write_vector
+from opsweep.ttmetal.spelling import RESERVED, input_hash, write_vector
+from opsweep.ttmetal.structured import FLAGS
 
 _GUESSES = 256
 _MISSES = 3
@@ -25,7 +26,7 @@ class Unflattener:
         self._learned: dict[tuple[str, str, str, str], str] = {}
         self._misses = Counter[tuple[str, str]]()
 
-    def vector(self, module: str, suite: str, params: Any, input_hash: str) -> tuple[Vector, bool]:
+    def vector(self, module: str, suite: str, params: Any, known_hash: str) -> tuple[Vector, bool]:
         """The vector, and whether it is sure to be the one that ran."""
         fields = _nested(params)
         invalid = str(fields.get("validity")).endswith("INVALID")
@@ -38,10 +39,12 @@ class Unflattener:
             else [key[3]]
             for key, value in zip(keys, values.values(), strict=True)
         ]
-        guesses = _GUESSES if input_hash and self._misses[module, suite] < _MISSES else 1
+        # The file has every field of these, whichever version of TT-NN wrote it.
+        objects = {name: it for name, it in values.items() if isinstance(it, dict) and "data" in it}
+        guesses = _GUESSES if known_hash and self._misses[module, suite] < _MISSES else 1
         for encoded in islice(product(*options), guesses):
             vector = assemble(module, suite, zip(values, encoded, strict=True), reason)
-            if input_hash in input_hashes(vector):
+            if known_hash == input_hash(write_vector(vector, "0.81") | objects):
                 self._learned.update(zip(keys, encoded, strict=True))
                 return vector, True
         self._misses[module, suite] += 1
@@ -67,7 +70,7 @@ def _nested(params: Any) -> dict[str, Any]:
         given = (param.get(f"param_value_{kind}") for kind in ("numeric", "text", "json"))
         value = next((each for each in given if each is not None), None)
         if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
-            value = int(value)
+            value = bool(value) if parents[1:2] == ["data"] and last in FLAGS else int(value)
         place[last] = None if value == "None" else value
     if any(name[:1] in ("$", "") for name in fields):
         raise InputError("a parameter's name is empty or starts with $")

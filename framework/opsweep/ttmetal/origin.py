@@ -91,12 +91,13 @@ class FileRun:
             chosen = set(selection.pick_modules([each.stem for each in files], f"in {place}"))
             files = [each for each in files if each.stem in chosen]
         module = selection.modules[0] if len(selection.modules) == 1 and not place.is_dir() else None
-        pinned, ids = [], {}
+        pinned: list[Pinned] = []
+        ids: dict[str, str] = {}
         for exported in (each for file in files for each in read_suites(file, read_json(file), module)):
             pinned += map(Pinned, exported.vectors)
             for wanted in selection.vector_ids:
-                at = exported.by_hash.get(wanted)
-                ids |= {} if at is None else {wanted: exported.vectors[at].id}
+                if wanted in exported.by_hash:
+                    ids[wanted] = exported.vectors[exported.by_hash[wanted]].id
         self.selection = replace(
             selection,
             vector_ids=tuple(ids.get(each, each) for each in selection.vector_ids),

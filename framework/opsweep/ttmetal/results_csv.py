@@ -5,7 +5,6 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from decimal import Decimal
 from hashlib import blake2b
 from itertools import count, islice
@@ -147,11 +146,12 @@ def _read_row(row: dict[str, str], time: float) -> Result:
 
 
 def _seed(text: str) -> int:
-    """A spreadsheet may have added `.0`, or rounded it to `1.11E+07`."""
-    with suppress(ArithmeticError):
-        if re.fullmatch(r"\d{1,19}(\.0*)?", text, re.ASCII) and (seed := int(Decimal(text))) < 2**63:
-            return seed
-    raise InputError(f"data_seed must be a whole number in plain digits, not {text!r:.40}")
+    """A spreadsheet may have grouped its digits, added `.0`, or rounded it to `1.11E+07`."""
+    if re.fullmatch(r"\d{1,3}(,\d{3}){1,5}|\d{1,19}(\.0*)?|\d\.\d{1,18}[eE]\+?\d\d?", text, re.ASCII):
+        seed = Decimal(text.replace(",", ""))
+        if int(seed.as_tuple().exponent) <= 0 and seed == int(seed) < 2**63:
+            return int(seed)
+    raise InputError(f"data_seed must be a whole number with all its digits, not {text!r:.40}")
 
 
 def _parameters(row: dict[str, str]) -> dict[str, str]:
@@ -162,12 +162,14 @@ def _parameters(row: dict[str, str]) -> dict[str, str]:
     encoded = read_value(row.get("args") or "{}")
     if row.get("args", "")[:1] == "{" and row["args"][-1] != "}":
         raise InputError(f"args is cut short: {row['args']!r:.80}")
-    args = json.loads(encoded) if encoded.startswith("{") and encoded[1:3] != '"$' else {"args": row["args"]}
+    args: dict[str, Any] = (
+        json.loads(encoded) if encoded.startswith("{") and encoded[1:3] != '"$' else {"args": row["args"]}
+    )
     per_input = {"shape": [each.get("$tuple", each) if isinstance(each, dict) else each for each in shapes]}
     for old, field in _PER_INPUT.items():
         if isinstance(args.get(old), list):
             per_input[field] = args.pop(old)
-    params = {
+    params: dict[str, Any] = {
         f"input_{letter}_{field}": value
         for field, values in per_input.items()
         for letter, value in zip("abcdefghijklmnopqrstuvwxyz", values, strict=False)

@@ -214,7 +214,7 @@ def _record(result: Result, run: Run) -> dict[str, Any]:
     vector = Vector(result.vector_id, result.module, result.suite, result.params, invalid)
     text, status = output_text(result), _WRITTEN_AS.get(result.status, result.status.lower())
     error = None if status == "pass" else text
-    perf = extra.get("device_perf") if isinstance(extra.get("device_perf"), dict) else {}
+    perf = extra["device_perf"] if isinstance(extra.get("device_perf"), dict) else {}
     metrics = [(name, number) for name, value in perf.items() if (number := _number(value)) is not None]
     unresolved = result.params == dumps({"input_hash": extra.get("input_hash")})
     return {

@@ -91,7 +91,8 @@ def _memory_config(value: _Written, dialect: Dialect) -> dict[str, Any] | None:
     later = list(_LATER_FIELDS.items())[: {"2025-04": 0, "2025-09": 1}.get(dialect, 2)]
     if dialect == "safe" and "shard_spec" in data:
         return None  # the fields of a ShardSpec differ between versions, but its constructor doesn't
-    data = dict(sorted([*data.items(), *later]))
+    unsharded = {"shard_spec": None} if dialect == "2025-04" else {}
+    data = dict(sorted((unsharded | data | dict(later)).items()))
     as_text = json.dumps(data, separators=(",", ":"))
     return {"type": structured.MEMORY_CONFIG, "data": as_text if dialect == "2025-04" else data}
 
@@ -124,8 +125,12 @@ def _with_fields(vector: Vector, values: list[tuple[str, str]], dialect: Dialect
     }
 
 
+def input_hash(fields: dict[str, Any]) -> str:
+    return sha224(str(fields).encode()).hexdigest()
+
+
 def input_hashes(vector: Vector) -> Iterator[str]:
     """The ids that tt-metal's versions give the vector, newest first."""
     values = encoded_values(vector.params)
     for dialect in ("0.81", "2025-09", "2025-04"):
-        yield sha224(str(_with_fields(vector, values, dialect)).encode()).hexdigest()
+        yield input_hash(_with_fields(vector, values, dialect))

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from opsweep.errors import InputError
+from opsweep.errors import InputError, unknown
 from opsweep.ttmetal.values import called
 
 MEMORY_CONFIG = "ttnn._ttnn.tensor.MemoryConfig"
@@ -21,7 +21,16 @@ _NAMED = {
         config := called("MemoryConfig", [f"TensorMemoryLayout.{layout}", f"BufferType.{buffer}"]), str
     )
 }
-_FLAGS = ("fuse_batch", "mcast_in0", "transpose_mcast", "gather_in0", "untilize_out", "stream_in1")
+FLAGS = (
+    "created_with_nd_shard_spec",
+    "per_core_allocation",
+    "fuse_batch",
+    "mcast_in0",
+    "transpose_mcast",
+    "gather_in0",
+    "untilize_out",
+    "stream_in1",
+)
 _DEFAULTS = {"gather_in0": False, "untilize_out": False, "stream_in1": False, "num_global_cb_receivers": 1}
 _CORE_SETS = ("hop_cores", "allowed_worker_cores")
 
@@ -38,6 +47,8 @@ def read(kind: Any, data: Any) -> Any:
             return _READERS[name](data)
         if name.endswith("ProgramConfig"):
             return _program_config(name, data)
+    except InputError:
+        raise
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         raise InputError(f"the data of a {name:.80} is malformed ({error!r:.100})") from None
     return None
@@ -45,8 +56,10 @@ def read(kind: Any, data: Any) -> Any:
 
 def _member(enum: str, given: Any) -> str:
     members = _ENUMS[enum]
-    name = given if isinstance(given, str) else dict(enumerate(members))[given]
-    return f"{enum}.{members[members.index(name)]}"
+    name = given.strip().upper() if isinstance(given, str) else dict(enumerate(members)).get(given)
+    if name not in members:
+        raise unknown(enum, given, members)
+    return f"{enum}.{name}"
 
 
 def _core(data: Any) -> Any:
@@ -82,7 +95,7 @@ def _program_config(name: str, data: Any) -> Any:
             continue
         if key == "fused_activation":  # given by a number that differs between versions
             return None
-        read_as = _cores if key in _CORE_SETS else bool if key in _FLAGS else int
+        read_as = _cores if key in _CORE_SETS else bool if key in FLAGS else int
         keywords[key] = _core(value) if isinstance(value, dict) else read_as(value)
     return called(name, keywords)
 

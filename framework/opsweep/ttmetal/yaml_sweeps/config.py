@@ -27,7 +27,7 @@ _Shape = Annotated[list[_Size], msgspec.Meta(min_length=1, max_length=8)]
 _Names = str | Annotated[list[str], msgspec.Meta(min_length=1, max_length=16)]
 
 
-class _Section(msgspec.Struct, frozen=True, rename="kebab"):
+class _Section(msgspec.Struct, rename="kebab"):
     pass
 
 
@@ -120,7 +120,7 @@ def _refusal(problem: str, mark: Any) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
-def _entries(node: yaml.MappingNode) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+def _entries(node: yaml.Node) -> dict[str, tuple[yaml.Node, yaml.Node]]:
     return {key.value.strip(): (key, value) for key, value in node.value if isinstance(key.value, str)}
 
 

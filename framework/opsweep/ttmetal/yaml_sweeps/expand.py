@@ -40,8 +40,10 @@ _DATAGEN: dict[str, Callable[..., Any]] = {
     ),
 }
 _COMPARISONS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("comp_pcc", "comp_pcc_list"), lambda pcc=0.99: {"pcc": pcc}),
-    **dict.fromkeys(("comp_equal", "comp_equal_list"), lambda: {"atol": 0}),
+    "comp_pcc": lambda pcc=0.99: {"pcc": pcc},
+    "comp_pcc_list": lambda pcc=0.99: {"pcc": pcc},
+    "comp_equal": lambda: {"atol": 0},
+    "comp_equal_list": lambda: {"atol": 0},
     "comp_allclose": lambda rtol=1e-5, atol=1e-8: {"atol": atol, "rtol": rtol},
     "comp_allclose_and_pcc": lambda rtol=1e-5, atol=1e-8, pcc=0.99: {"pcc": pcc, "atol": atol, "rtol": rtol},
 }
