@@ -35,7 +35,8 @@ Grid = tuple[float, float, float, float, float, int, int, int]
 """A format and rounding: eps, the least and the greatest binade, the largest value, what overflow
 gives, the rounding's index, and for a block format its precision (else 0) and the row's width."""
 Limits = tuple[bool, float, float, float, float]
-"""Either `False, worst, noise per |reference|, noise per scale, 0` or `True, 0, atol, rtol, ulp`."""
+"""Either `False, worst, noise per |reference|, noise per scale, 0` or `True, 0, atol, rtol, ulp`.
+An infinite `worst` spares the scoring."""
 Rows = tuple[int, int, int, int]
 """The reference, the result, the floor and the binades."""
 Frame = tuple[float, float, float, float]
@@ -176,7 +177,7 @@ def _set_aside(rows: Rows, size: int, pivot: Any, copies: int) -> Any:
     """Copy the rows, with the pivot in place of each element that is not finite.
 
     The pivot is an element like any other, so it raises no maximum, and it adds nothing to the sums.
-    Returns how many were replaced, and how many of those differ from the floor.
+    Returns how many were replaced, and whether any of those differs from the floor or stands for a NaN.
     """
     r, a, f, b = f64_at(rows[0]), f64_at(rows[1]), f64_at(rows[2]), f64_at(rows[3])
     out = f64_at(copies)
@@ -185,7 +186,7 @@ def _set_aside(rows: Rows, size: int, pivot: Any, copies: int) -> Any:
         x, y, z, power = r[i], a[i], f[i], b[i]
         finite = _poison(x, y, z) == 0
         lost = 0.0 if finite else 1.0
-        skipped, doubtful = plus(skipped, lost), plus(doubtful, 0.0 if y == z else lost)
+        skipped, doubtful = plus(skipped, lost), plus(doubtful, 0.0 if (y == z) & (x == x) else lost)
         out[i], out[i + ROW], out[i + 2 * ROW], out[i + 3 * ROW] = (x, y, z, power) if finite else pivot
     return int(skipped), doubtful > 0
 
@@ -258,7 +259,7 @@ def sweep(
     sx = sxx = sy = syy = sxy = sf = sff = sxf = atol = rtol = ulp = top = total = 0.0
     skipped = wrong = lost = over = 0
     atol_at = top_at = wrong_at = -1
-    start = np.int64(0)
+    start = 0
     while start < size:
         count = chunk_length(start, size, grid[7])
         ref = _widen(sources[0], sources[1], start, count, wide)
@@ -295,7 +296,7 @@ def sweep(
                     if strays and not wrong:
                         wrong_at = start + _find(marks, 1.0)
                     wrong, lost = wrong + strays, lost + turned
-            if floor_found[3] or stated:
+            if (floor_found[3] or stated) and limits[1] < math.inf:
                 scale = _widen(sources[4], sources[5], start, count, wide + 2 * _BYTES) if sources[4] else ref
                 highest, summed, past = _score(rows, scale, count, grid[0], limits, marks)
                 total, over = total + summed, over + past

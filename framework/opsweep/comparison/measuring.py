@@ -1,6 +1,7 @@
 """Take the figures of one result against its reference. Nothing here decides whether it passes."""
 
 import math
+from fractions import Fraction
 from functools import cache
 from typing import Any
 
@@ -51,7 +52,7 @@ class Measurement(Struct, frozen=True, gc=False):
 
 
 @cache
-def _grid(form: Format, rounding: str) -> tuple[Any, ...]:
+def _grid(form: Format, rounding: str) -> tuple[float, float, float, float, float, int, int]:
     # What overflow gives in a float8 type differs between torch's releases.
     overflow = torch.tensor(math.inf, device="cpu").to(form.torch_dtype).item()
     mode = ROUNDINGS.index(rounding) if form.packed else 0
@@ -85,6 +86,8 @@ def measure(
     if finite and not (_in_range(sums[1], pivots[0], expected) and _in_range(sums[3], pivots[1], actual)):
         sums = loops.sweep(*arguments, (_gain(expected, form.max), _gain(actual, math.inf)), scratch)[0]
     sx, sxx, sy, syy, sxy, sf, sff, sxf = sums
+    if criteria.pcc is not None and not (sxx > 0 or criteria.bounds_elements):
+        return measure(expected, actual, form, rounding, Criteria(criteria.budget), scale)
     atol, rtol, ulp, worst, total = errors
     return Measurement(
         size,
@@ -127,6 +130,8 @@ def _limits(form: Format, criteria: Criteria, scale: Tensor | None) -> loops.Lim
         atol, rtol, ulp = criteria.atol, criteria.rtol, criteria.ulp
         absolute = math.inf if atol is None and rtol is None else float(atol or 0)
         return True, 0.0, absolute, float(rtol or 0), math.inf if ulp is None else float(ulp)
+    if criteria.pcc is not None:
+        return False, math.inf, 0.0, 0.0, 0.0
     budget = criteria.budget
     eps = form.eps if budget.stepwise else min(form.eps, _FLOAT32_EPS)
     return False, float(budget.worst), eps * budget.inner, 0.0 if scale is None else eps, 0.0
@@ -161,12 +166,14 @@ def _correlation(count: int, sx: float, sxx: float, sy: float, syy: float, sxy: 
 def _measure_integers(expected: Tensor, actual: Tensor, criteria: Criteria) -> Measurement:
     """float64 gives the correlation, but can't tell neighbours apart above 2**53: errors are exact."""
     rough = measure(expected, actual, _FLOAT64, "host", Criteria(EXACT))
+    if rough.misplaced:
+        return replace(rough, ulp=rough.atol)
     want, got = (_exact(tensor).ravel() for tensor in (expected, actual))
     if want.dtype != got.dtype and (abs(got.astype(float)) >= 2**53).any():
-        want, got = want.astype(object), got.astype(object)
+        want, got = (np.array(list(map(Fraction, each.tolist()))) for each in (want, got))
     where = np.flatnonzero(want != got)
-    if rough.misplaced or not where.size:
-        return replace(rough, ulp=rough.atol)
+    if not where.size:
+        return rough
     want, got = want[where], got[where]
     gaps = np.maximum(want, got) - np.minimum(want, got)
     errors = (gaps.view(np.uint64) if gaps.dtype == np.int64 else gaps).astype(float)

@@ -96,9 +96,9 @@ def judge(found: Measurement, criteria: Criteria, scene: Scene) -> Comparison:
         limits.append(
             f"limited by {scene.form}: a perfect kernel's PCC is {wording.pcc_text(found.floor_pcc)}"
         )
-    errors = (found.atol, found.rtol, found.ulp) if found.finite else (None, None, None)
+    atol, rtol, ulp = (found.atol, found.rtol, found.ulp) if found.finite else (None, None, None)
     message = "; ".join(faults + limits)
-    return Comparison(not faults, message, found.pcc, *errors, found.floor_pcc, bool(limits))
+    return Comparison(not faults, message, found.pcc, atol, rtol, ulp, found.floor_pcc, bool(limits))
 
 
 def _faults(found: Measurement, criteria: Criteria, scene: Scene) -> list[str]:
@@ -129,7 +129,7 @@ def _name(tensor: Tensor) -> str:
 
 
 def _implied_format(expected: Tensor, actual: Tensor) -> Format:
-    """The result's own format, unless the reference is coarser or of another kind, and so can't judge it."""
+    """The result's own format, unless the reference is coarser or of another kind."""
     wanted, got = FORMATS.get(_name(expected)), FORMATS.get(_name(actual))
     if wanted is None or got is None:
         raise InputError(f"can't compare {_name(actual)} with {_name(expected)}")
@@ -144,8 +144,8 @@ def _carries(actual: Tensor, form: Format, exactly: bool) -> bool:
         return False
     held = FORMATS[name]
     if form.is_float:
-        return (
-            name in ("float32", "float64") and held.bits > form.bits or (form.is_block and name == "bfloat16")
+        return (name in ("float32", "float64") and held.bits > form.bits) or (
+            form.is_block and name == "bfloat16"
         )
     # ttnn hands its unsigned types to torch as signed ones.
     return form.kind == held.kind == "int" and not form.signed and held.signed and held.bits >= form.bits

@@ -16,7 +16,7 @@ from opsweep.formats.rounding import as_tensor
 
 def number(value: float) -> str:
     """Enough digits to tell two float32 values apart."""
-    return str(value) if isinstance(value, int) else f"{value:.9g}"
+    return f"{value:.9g}" if isinstance(value, float) else str(value)
 
 
 def share(count: int, size: int) -> str:

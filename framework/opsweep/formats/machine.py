@@ -27,7 +27,7 @@ def _pointer(element: Any) -> Callable[..., Any]:
 
         return types.CPointer(element)(types.int64), emit
 
-    return intrinsic(at)  # type: ignore[no-any-return]
+    return intrinsic(at)
 
 
 def _reinterpret(source: Any, target: Any) -> Callable[..., Any]:
@@ -37,7 +37,7 @@ def _reinterpret(source: Any, target: Any) -> Callable[..., Any]:
 
         return target(source), emit
 
-    return intrinsic(cast)  # type: ignore[no-any-return]
+    return intrinsic(cast)
 
 
 f64_at, f32_at = _pointer(types.float64), _pointer(types.float32)

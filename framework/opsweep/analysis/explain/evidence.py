@@ -90,7 +90,7 @@ class Evidence:
         if worst and cause == "input_rounding":
             notes = self._input_notes(worst[0])
         if block and cause in ("output_rounding", "padding"):
-            notes = self._padding_notes(block) if cause == "padding" else self._takeover_notes(block)
+            notes = self._padding_notes() if cause == "padding" else self._takeover_notes(block)
         summary, elements = summarise(cause, dtype, perfect_passes), tuple(map(self._element, worst))
         return Explanation(
             cause, summary, perfect_passes, stages, None, patterns, tuple(notes), elements, block
@@ -110,7 +110,7 @@ class Evidence:
         wrong = mine & (units > criteria.budget.worst + 0.5)
         # A small error in most elements leaves few of them, or none, past the limit for one.
         slight = mine & (units > 0.5)
-        if not wrong.any() or slight.mean() > 0.5 > wrong.mean() and cause == "kernel" and units.max() < 10:
+        if not wrong.any() or (slight.mean() > 0.5 > wrong.mean() and cause == "kernel" and units.max() < 10):
             wrong = slight if slight.any() else mine & (error > 0)
         return wrong, units if criteria.pcc is None else error
 
@@ -136,12 +136,12 @@ class Evidence:
             if drawn[index] != self.inputs[name][index]
         ]
 
-    def _padding_notes(self, block: Block) -> list[str]:
+    def _padding_notes(self) -> list[str]:
         width = self.got.shape[-1]
         return [
-            f"The last dimension, {width}, is not a multiple of {BLOCK}, so the last {width % BLOCK} values of "
-            f"each row share an exponent with {block.padding} places of padding. The op runs on those zeros too, "
-            "and its result there takes over the exponent."
+            f"The last dimension, {width}, is not a multiple of {BLOCK}, so the last {width % BLOCK} "
+            f"values of each row share an exponent with {-width % BLOCK} places of padding. The op runs on "
+            "those zeros too, and its result there takes over the exponent."
         ]
 
     def _takeover_notes(self, block: Block) -> list[str]:
@@ -152,8 +152,8 @@ class Evidence:
         if not lost or self.unpadded[top] == 0:
             return []
         notes = [
-            f"The result at {list(top)} is {self.unpadded[top]:.6g}. It takes over the exponent of its block, "
-            f"and {lost} of its neighbours become zero."
+            f"The result at {list(top)} is {self.unpadded[top]:.6g}. It takes over the exponent of its "
+            f"block, and {lost} of its neighbours become zero."
         ]
         for name, values in self.inputs.items():
             if values[top] == 0:

@@ -12,6 +12,7 @@ from opsweep.analysis.explain.records import Cause, Explanation, Stage, summaris
 from opsweep.comparison import Criteria, Measurement, compare, elementwise_errors, verdict
 from opsweep.comparison.wording import Scene
 from opsweep.errors import InputError
+from opsweep.formats import FORMATS
 from opsweep.model import Comparison, Result, Task
 from opsweep.runner import Executor
 
@@ -42,7 +43,8 @@ def with_golden_functions(executor: Executor, task: Task, result: Result) -> Exp
         raise InputError(PASSES_NOW)
     stages = [Stage(name, not each.failed, each.pcc) for name, each in zip(_EFFECTS, runs[1:], strict=True)]
     stages.append(Stage("kernel", False, result.pcc))
-    if runs[0].failed:
+    # A reference that is taken from the stored inputs fits only once they are rounded.
+    if runs[0].failed and runs[1].failed and _loss(runs[1]) <= _loss(runs[0]):
         summary = "The module's check fails even on exact values, so it or TT-NN's golden function is wrong."
         return Explanation("kernel", summary, False, tuple(stages), notes=(runs[0].message,))
     cause: Cause = "kernel"
@@ -50,8 +52,16 @@ def with_golden_functions(executor: Executor, task: Task, result: Result) -> Exp
         drops = [_loss(after) - _loss(before) for before, after in pairwise([*runs, result])]
         cause = max(zip(stages, drops, strict=True), key=lambda each: (not each[0].passed, each[1]))[0].name
     return Explanation(
-        cause, summarise(cause, "their format", not perfect.failed), not perfect.failed, tuple(stages)
+        cause,
+        summarise(cause, _coarsest(result.params), not perfect.failed),
+        not perfect.failed,
+        tuple(stages),
     )
+
+
+def _coarsest(params: str) -> str:
+    named = [form for form in FORMATS.values() if form.is_float and form.name in params.lower()]
+    return max(named, key=lambda form: form.eps).name if named else "a narrow format"
 
 
 def _loss(result: Result) -> float:

@@ -19,7 +19,7 @@ class Picked(NamedTuple):
     """The `--device` of its run."""
 
 
-def pick_failure(store: Store, selection: Selection) -> Picked:
+def pick_failure(store: Store, selection: Selection, verb: str = "explain") -> Picked:
     """The first selected failure. Unexpected ones come before expected ones."""
     for statuses in (FAILURES, ("XFAIL",)):
         wanted = tuple(each for each in statuses if each in (selection.statuses or statuses))
@@ -28,6 +28,6 @@ def pick_failure(store: Store, selection: Selection) -> Picked:
             return Picked(found[0], len(found) > 1, Request.of(runs[0]).device if runs else None)
     for other in results(store, selection, 1):
         raise InputError(
-            f"nothing to explain: no selected result is a failure ({other.vector_id} is {other.status})"
+            f"nothing to {verb}: no selected result is a failure ({other.vector_id} is {other.status})"
         )
-    raise InputError(f"nothing to explain: {store.url} has no result that matches; run the sweep first")
+    raise InputError(f"nothing to {verb}: {store.url} has no result that matches; run the sweep first")

@@ -62,7 +62,7 @@ def summarise(cause: Cause, dtype: str, perfect_passes: bool | None) -> str:
         blame = {
             "input_rounding": f"Storing the inputs in {dtype} causes the error",
             "output_rounding": f"Storing the op's results in {dtype} causes the error",
-            "padding": f"The op's result on the tile's zero padding spoils the {dtype} values beside it",
+            "padding": f"The op's result on the tile's zero padding spoils its neighbours in {dtype}",
         }[cause]
         return f"{blame}; a perfect kernel fails too."
     if perfect_passes is False:

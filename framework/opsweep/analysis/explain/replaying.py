@@ -46,7 +46,7 @@ class _Bench:
         if first.backend == "tensix" or (device is None and first.arch == "cuda"):
             device = first.arch
         with suppress(InfrastructureError):  # Opening it says so again, where it is needed.
-            device = (get_backend(first.backend, BackendOptions(device)).devices() or [device])[0]
+            device = next(iter(get_backend(first.backend, BackendOptions(device)).devices() or ()), device)
         self._options = BackendOptions(device)
         self._backend = get_backend(first.backend, self._options)
         os.environ.update(self._backend.environment())

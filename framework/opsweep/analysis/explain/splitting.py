@@ -24,6 +24,8 @@ from opsweep.model import Comparison, Result
 from opsweep.ops.call import Call
 from opsweep.trial import judging
 
+_DWARFS = 3
+
 
 class _Perfect:
     """What a kernel without a fault of its own gives for a call."""
@@ -129,7 +131,9 @@ def _split(perfect: _Perfect, actual: Sequence[Any], verdicts: tuple[Comparison,
     )
     cause: Cause = "kernel"
     if not padded.passed and not evidence.kernel_is_worse():
-        cause = max(_suspects(perfect, index), key=lambda name: changes[name])
+        # What fails on the stored inputs too is the better lead, unless the inputs' rounding dwarfs it.
+        weights = changes | {"input_rounding": (changes["input_rounding"][0] / _DWARFS, 0)}
+        cause = max(_suspects(perfect, index), key=lambda name: weights[name])
     blamed = [each.dtype for each in call.operands] + [form.name] * (cause != "input_rounding")
     dtype = max(blamed, key=lambda name: FORMATS[name].eps if FORMATS[name].is_float else 0)
     found = evidence.explanation(cause, dtype, padded.passed, stages, Criteria(budget, **call.thresholds))

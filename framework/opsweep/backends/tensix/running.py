@@ -121,11 +121,11 @@ def _run_kernel(
     for index, output in enumerate(outputs):
         form = output_format(index)
         # What is no tensor, or of the wrong kind, goes on unchanged for the verdict to name.
-        if isinstance(output, Tensor | np.ndarray) and _fits(output := as_tensor(output), form):
-            result = packer.pad(output.float() if form.is_float else output)
+        if isinstance(output, Tensor | np.ndarray) and _fits(tensor := as_tensor(output), form):
+            result = packer.pad(tensor.float() if form.is_float else tensor)
             if index < len(fills):
                 result.values[..., result.width :] = fills[index]
-            output = packer.read(result, form).reshape(output.shape)
+            output = packer.read(result, form).reshape(tensor.shape)
         stored.append(output)
     return stored
 

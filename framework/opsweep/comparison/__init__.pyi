@@ -1,0 +1,12 @@
+from .criteria import EXACT as EXACT
+from .criteria import ROUNDED as ROUNDED
+from .criteria import Budget as Budget
+from .criteria import Criteria as Criteria
+from .elements import ElementErrors as ElementErrors
+from .elements import elementwise_errors as elementwise_errors
+from .measuring import Measurement as Measurement
+from .measuring import measure as measure
+from .verdict import assert_close as assert_close
+from .verdict import compare as compare
+from .verdict import judge as judge
+from .verdict import warm_up as warm_up

@@ -1,0 +1,242 @@
+import textwrap
+
+import numpy as np
+import pytest
+
+from opsweep.analysis.explain import explain, explain_all
+from opsweep.analysis.explain.patterns import find_patterns
+from opsweep.backends import BackendOptions
+from opsweep.errors import InputError, OpsweepError
+from opsweep.isolation import Template
+from opsweep.model import Task, Vector
+from opsweep.modules import find_folder
+from opsweep.runner import Replayer
+from opsweep.values import dumps, vector_id
+
+MODEL = 'backend = "tensix"\n'
+BLOCKS = {"dtype": "bfloat8_b", "pcc": 0.999}
+
+
+@pytest.fixture(scope="module")
+def template():
+    with Template() as started:
+        yield started
+
+
+@pytest.fixture
+def sweep(project, template):
+    """Writes a module and runs vectors of it. Gives the arguments of `explain`, with the results last."""
+
+    def run(source, *vectors, device=None, timeout=None):
+        axes = {name: [value] for name, value in vectors[0].items()}
+        project.sweep("case", f"{textwrap.dedent(source)}\nparameters = {{'all': {axes!r}}}\n")
+        folder, texts = find_folder(project.root / "sweeps"), list(map(dumps, vectors))
+        replayer = Replayer(
+            template, folder, "case", None, BackendOptions(device), timeout=timeout, workers=1
+        )
+        try:
+            results = replayer.run(
+                Task(Vector(vector_id("case", "all", each), "case", "all", each), 7) for each in texts
+            )
+        finally:
+            replayer.close()
+        return template, folder, results if len(results) > 1 else results[0]
+
+    return run
+
+
+@pytest.mark.parametrize("op", ["exp", "exp2", "expm1", "ldexp"])
+def test_exponentials_fail_through_their_inputs(sweep, op):
+    vector = {"op": op, "shape": [256, 256], "dtype": "bfloat8_b", "range": (-100, 100), "pcc": 0.99}
+    found = explain(*sweep(MODEL, vector | {"reference": "source"}))
+    assert (found.cause, found.perfect_kernel_passes) == ("input_rounding", False)
+    assert "a perfect kernel fails too" in found.summary
+    assert "is stored as" in found.notes[0]
+    assert (found.stages[-1].name, found.stages[-1].error) == ("kernel", 0)
+
+
+@pytest.mark.parametrize("reference", ["stored", "source"])
+def test_a_zero_that_storing_created_wipes_out_its_block(sweep, reference):
+    vector = {"op": "reciprocal", "shape": [128, 128], "range": (-3, 3), "reference": reference}
+    found = explain(*sweep(MODEL, vector | BLOCKS))
+    assert found.cause == "output_rounding"
+    assert "takes over the exponent" in found.notes[0]
+    assert "input_a is zero" in found.notes[1]
+    assert "storing it in bfloat8_b created the zero" in found.notes[1]
+    assert len(found.block.elements) == 16
+    assert found.worst[0] in found.block.elements
+
+
+def test_a_zero_that_was_drawn_is_not_blamed_on_storing(sweep):
+    vector = {"op": "reciprocal", "shape": [32, 32], "range": "special(1, 3, values=[0], share=0.01)"}
+    assert explain(*sweep(MODEL, vector | BLOCKS)).notes[1] == "There, input_a is zero."
+
+
+def test_ragged_rows_fail_through_padding(sweep):
+    ops = ["reciprocal", "rdiv_bw", "hypot_bw", "div_bw"]
+    vectors = [{"op": op, "shape": [32, width], "range": (1, 3)} | BLOCKS for op in ops for width in (7, 20)]
+    found = explain_all(*sweep(MODEL, *vectors))
+    assert [each.cause for each in found] == ["padding"] * 8
+    assert all(each.patterns == ("output is all zero, reference is not",) for each in found[::2])
+    assert "of 20 columns, only 16 to 19" in found[1].patterns
+    assert found[1].block.padding == 12
+
+
+def test_hypot_bw_fails_through_its_stored_steps(sweep):
+    vector = {"op": "hypot_bw", "shape": [128, 128], "dtype": "bfloat16", "pcc": 0.999}
+    for found in explain_all(
+        *sweep(MODEL, *(vector | {f"input_{each}_dtype": "bfloat8_b"} for each in "ab"))
+    ):
+        assert (found.cause, found.output in (0, 1)) == ("output_rounding", True)
+        assert "bfloat8_b" in found.summary
+        assert "One kernel that stores only the result passes" in found.notes[-1]
+
+
+def test_a_kernel_that_returns_zeros_is_at_fault(sweep):
+    source = MODEL + "def kernel(a, dim):\n    return a.sum(dim, keepdim=True) * 0"
+    vector = {
+        "op": "sum",
+        "shape": [64, 64],
+        "dim": -2,
+        "dtype": "bfloat8_b",
+        "memory_config": "height_sharded",
+    }
+    template, folder, result = sweep(source, vector, device="blackhole")
+    assert result.message.startswith("output is all zero, reference is not")
+    found = explain(template, folder, result)
+    assert (found.cause, found.perfect_kernel_passes) == ("kernel", True)
+    assert found.patterns == ("output is all zero, reference is not",)
+
+
+def test_nan_from_89_up_is_the_kernels(sweep):
+    source = "def kernel(a):\n    return a.exp().masked_fill(a >= 89, float('nan'))"
+    found = explain(
+        *sweep(source, {"op": "exp", "shape": [64, 64], "dtype": "bfloat16", "range": (-100, 100)})
+    )
+    assert (found.cause, found.perfect_kernel_passes) == ("kernel", True)
+    assert "wrong exactly where input_a is 89 or more" in found.patterns
+    assert any(each.startswith("non-finite") and "are NaN" in each for each in found.patterns)
+    assert found.stages[-1].non_finite > 100
+    assert found.worst[0].inputs["input_a"] >= 89
+
+
+def test_a_bad_kernel_is_not_excused_by_a_bad_format(sweep):
+    source = MODEL + "def kernel(a):\n    return -3 / a"
+    found = explain(*sweep(source, {"op": "reciprocal", "shape": [32, 20], "range": (1, 3)} | BLOCKS))
+    assert (found.cause, found.perfect_kernel_passes) == ("kernel", False)
+
+
+def test_integers_malformed_results_and_exceptions(sweep):
+    source = """
+        def kernel(a):
+            if len(a) == 3:
+                raise RuntimeError("no kernel for this")
+            return 1 - a if len(a) == 1 else a[0]
+    """
+    vectors = [
+        {"op": "neg", "shape": [rows, 9], "dtype": "int64", "range": (2**60, 2**61)} for rows in (1, 2, 3)
+    ]
+    off, malformed, raised = explain_all(*sweep(source, *vectors))
+    assert {each.cause for each in (off, malformed, raised)} == {"kernel"}
+    assert off.patterns[0] == "wrong in 9 of 9 elements (100%)"
+    assert "shape is [9]" in malformed.notes[0]
+    assert raised.notes == ("It raises RuntimeError: no kernel for this",)
+
+
+def test_a_crash_is_not_replayed_and_a_new_one_costs_only_its_own_answer(sweep, project):
+    source = "import os\ndef kernel(a):\n    return os.abort() if len(a) in {} else 2 * a"
+    vectors = [{"op": "identity", "shape": [rows, 8]} for rows in (1, 2, 3)]
+    template, folder, results = sweep(source.format([1]), *vectors)
+    file = project.root / "sweeps/case.py"
+    file.write_text(file.read_text().replace("in [1]", "in [1, 2]"))
+    crashed, crashes_now, doubled = explain_all(template, folder, results)
+    assert (crashed.cause, crashed.notes[0][:10]) == ("kernel", "It crashed")
+    assert isinstance(crashes_now, OpsweepError)
+    assert "SIGABRT" in str(crashes_now)
+    assert "the wrong elements are about 2 times the reference" in doubled.patterns
+
+
+def test_a_replay_that_hangs_ends_in_time(sweep, project):
+    template, folder, result = sweep("def kernel(a):\n    return -a", {"op": "identity", "shape": [8]})
+    file = project.root / "sweeps/case.py"
+    file.write_text(file.read_text().replace("return -a", "while True: pass"))
+    with pytest.raises(OpsweepError, match="took more than"):
+        explain(template, folder, result, timeout=0.5)
+
+
+def test_a_changed_module_gets_a_clear_message(sweep, project):
+    arguments = sweep("def kernel(a):\n    return -a", {"op": "identity", "shape": [8]})
+    file = project.root / "sweeps/case.py"
+    file.write_text(file.read_text().replace("return -a", "return a * 50"))
+    assert "has changed" in explain(*arguments).notes[-1]
+    file.write_text(file.read_text().replace("return a * 50", "return a"))
+    with pytest.raises(InputError, match="passes now"):
+        explain(*arguments)
+    file.unlink()
+    with pytest.raises(InputError, match="unknown module 'case'"):
+        explain(*arguments)
+
+
+def test_a_module_with_its_own_run_is_explained_through_its_comparison(sweep):
+    source = """
+        import torch, opsweep
+
+        def run(fault):
+            a = torch.linspace(-0.07, 0.09, 4096).reshape(64, 64)
+            got = a.cos().bfloat16()
+            if fault == "tile":
+                got[32:, 32:] = 0
+            if fault == "opaque":
+                return False, "no"
+            return opsweep.compare(a.double().cos(), got, pcc=0.99 if fault == "none" else None, inputs=[a])
+    """
+    tile, none, opaque = explain_all(
+        *sweep(source, *({"fault": each} for each in ("tile", "none", "opaque")))
+    )
+    assert (tile.cause, "last tile only" in tile.patterns) == ("kernel", True)
+    assert (none.cause, none.perfect_kernel_passes) == ("output_rounding", False)
+    assert "opsweep.compare" in str(opaque)
+
+
+@pytest.mark.parametrize(
+    ("where", "spoil", "pattern"),
+    [
+        (np.s_[1, 5], lambda x: x + 7, "one row only: [1, 5]"),
+        (np.s_[1, 5], lambda x: x + 7, "the wrong elements are about +7 off the reference"),
+        (np.s_[..., 3], np.negative, "one column only: 3"),
+        (np.s_[..., 3], np.negative, "the wrong elements are about -1 times the reference"),
+        (np.s_[0, :32, 32:64], np.ones_like, "one tile only: from row 0, column 32 of matrix 0"),
+        (np.s_[0, :32, 32:64], np.ones_like, "the wrong elements are all 1"),
+        (np.s_[1, 32:, 64:], np.zeros_like, "last tile only"),
+        (np.s_[:, 32:], np.tanh, "of 40 rows, only 32 to 39"),
+        (np.s_[:, 32:], np.tanh, "the wrong elements are all too small"),
+    ],
+)
+def test_patterns(where, spoil, pattern):
+    expected = np.random.default_rng(0).normal(size=(2, 40, 70))
+    got = expected.copy()
+    got[where] = spoil(got[where])
+    assert pattern in find_patterns(got != expected, got, expected, {})
+
+
+def test_scattered_errors_have_no_pattern():
+    random = np.random.default_rng(0)
+    expected, noise = random.normal(size=(2, 4, 64, 64))
+    wrong = random.random(expected.shape) < 0.002
+    assert len(find_patterns(wrong, expected + wrong * noise, expected, {"a": expected})) == 1
+
+
+def test_the_command(project):
+    axes = {"op": ["reciprocal"], "shape": [[32, 16], [32, 20]], "dtype": ["bfloat8_b"], "range": [(1, 3)]}
+    project.sweep("ragged", f"{MODEL}parameters = {{'all': {axes}}}")
+    project("run", status=1)
+    record = project.json("explain")
+    assert (record["cause"], record["params"]["shape"], record["perfect_kernel_passes"]) == (
+        "padding",
+        [32, 20],
+        False,
+    )
+    text = project("explain", "--vector-id", record["vector_id"][:6]).stdout
+    assert all(each in text for each in ("not a multiple of 16", "Worst elements", "12 places of padding"))
+    assert "no result that matches" in project.error("explain", "--data-seed", "1")
+    assert "is PASS" in project.error("explain", "--where", "shape=[32,16]")
