@@ -32,7 +32,7 @@ class Band(Struct, frozen=True):
     """The share that is correctly rounded."""
     worst_input: float
     note: str
-    """`subnormal` inputs, or results that are all `NaN` or `infinite`."""
+    """What all its values share: `subnormal input`, `subnormal result`, or a `NaN` or `infinite` result."""
 
 
 class Special(Struct, frozen=True):
@@ -101,8 +101,13 @@ def _measure(setup: Setup, dtype: str) -> Accuracy:
     # A device that flushes subnormal results to zero is off by many ULP there, and that is not hidden.
     rounded = (got == floor) | (ulps == 0)
     finite = np.isfinite(inputs)
-    notes = np.select([np.isnan(floor), np.isinf(floor)], ["NaN", "infinite"], "")
-    notes = np.where((inputs != 0) & (abs(inputs) < form.tiny), "subnormal", notes)
+    remarks = {
+        "subnormal input": abs(inputs) < form.tiny,
+        "NaN": np.isnan(floor),
+        "infinite": np.isinf(floor),
+        "subnormal result": (want != 0) & (abs(want) < output.tiny),
+    }
+    notes = np.select(list(remarks.values()), list(remarks), "")
     bands = _bands(inputs[finite], ulps[finite], rounded[finite], notes[finite])
     specials = []
     for name, value in _special_values(dtype).items():
@@ -129,7 +134,7 @@ def _special_values(dtype: str) -> dict[str, float]:
 
 def _bands(inputs: np.ndarray, ulps: np.ndarray, rounded: np.ndarray, notes: np.ndarray) -> tuple[Band, ...]:
     """Cut at powers of two, and exactly where NaN or infinities start or stop."""
-    power = np.frexp(inputs)[1] * (notes != "subnormal")
+    power = np.frexp(inputs)[1] * (notes != "subnormal input")
     marks = (power, np.sign(inputs), notes, np.isinf(ulps))
     cuts = np.flatnonzero(np.any([each[1:] != each[:-1] for each in marks], axis=0)) + 1
     pieces = np.split(np.arange(len(inputs)), cuts)
@@ -146,8 +151,8 @@ def _bands(inputs: np.ndarray, ulps: np.ndarray, rounded: np.ndarray, notes: np.
 def _band(inputs: np.ndarray, ulps: np.ndarray, rounded: np.ndarray, notes: np.ndarray) -> Band:
     finite = ulps[np.isfinite(ulps)]
     return Band(
-        float(inputs[0]),
-        float(inputs[-1]),
+        float(inputs[0]) + 0.0,
+        float(inputs[-1]) + 0.0,
         len(inputs),
         float(ulps.max()),
         float(finite.mean()) if len(finite) else None,

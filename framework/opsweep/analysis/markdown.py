@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterable, Sequence
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_MARKUP = re.compile(r"[\\`*<>|~$&!]|\](?=[(:\[])|(?<![^\W_])_|_(?![^\W_])|^[-+#=]|(?<=^\d)[.)]|#$")
+_MARKUP = re.compile(r"[\\`*<>|~$&!]|\](?=[(:\[])|(?<![^\W_])_|_(?![^\W_])|^[-+](?=[-\s])|^[#=]|#$")
+_NUMBERED = re.compile(r"^(\d+)([.)]\s)")
 _LINKED = re.compile(r"[@#](?=\w)|:(?=//|\w+:)|(?<=www)\.")
 
 
 def text(words: str) -> str:
     """On one line. GitHub would also turn `@name`, `#12` and addresses into mentions and links."""
     line = _MARKUP.sub(r"\\\g<0>", " ".join(_CONTROL.sub(" ", words).split()))
-    return _LINKED.sub(r"\g<0><!-- -->", line)
+    return _LINKED.sub(r"\g<0><!-- -->", _NUMBERED.sub(r"\1\\\2", line))
 
 
 def block(source: str, language: str = "text") -> str:

@@ -13,18 +13,19 @@ NON_FINITE = "wrong NaN or infinity"
 
 _LENGTH = 400
 _TAIL = 3000
-_NUMBER = r"[-+]?(?:\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?|\binf\b|\bnan\b)"
 _CHATTER = re.compile(r"\s(?:backtrace:|Traceback \(most recent|Exception raised from|frame #0).*", re.DOTALL)
-_VARYING = re.compile(
-    r"(?P<kept>(?i:\b(?:code|status|errno|signal|error)\W{1,3}\d{1,4}\b(?![.,]\d)))"
-    r"|(?P<path>(?<![\w.)\]])(?:[~.]{0,2}(?:/[\w.+@-]+)+|[\w.+-]+(?:/[\w.+@-]+)+\.[a-z]\w*)(?::\d+)*)"
-    r"|(?P<address>\b0x[0-9a-fA-F]+\b|\b(?=[a-f-]*\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,})*\b(?<![0-9]{8}))"
-    rf"|(?P<N>(?<![\w.]){_NUMBER}(?:x\d+)*|(?<=[A-Za-z]_)\d+\b)"
+_PATH = re.compile(r"(?<![\w.)\]])(?:[~.]{0,2}(?:/[\w.+@-]+)+|[\w.+-]+(?:/[\w.+@-]+)+\.[a-z]\w*)(?::\d+)*")
+_CODE = re.compile(r"(?i:\b(?:code|status|errno|signal|error)) (?=\d{1,4}\b(?![.,]\d))")
+_ADDRESS = re.compile(r"\b(?:0x[0-9a-fA-F]+|(?=[0-9a-f]{8})(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f-]+)\b")
+_NUMBER = re.compile(
+    r"(?<![\w.#])[-+]?(?:\d+(?:,\d{3}\b)*(?:\.\d+)?(?:e[-+]?\d+)?(?:x\d+)*|inf\b|nan\b)|(?<=[A-Za-z]_)\d+\b"
 )
+_DIGITS = str.maketrans("", "", "0123456789")
 _SIZES = re.compile(r"[\[(](?:N(?:, ?N)*,?)?[\])]")
 _UNITS = re.compile(r"\bN ?(?:[KMGT]i?B|[bB]ytes?|B)\b")
 _FIGURES = re.compile(
-    r"\b(?:N|max|low|atol|rtol|ulp|delta|pcc|check|failed|tensor|allclose|output)\b|[\W_]", re.IGNORECASE
+    r"\b(?:e|inf|nan|max|low|atol|rtol|ulp|delta|pcc|check|failed|tensor|allclose|output)\b|[\W_]",
+    re.IGNORECASE,
 )
 _VERDICTS = {
     ALL_ZERO: re.compile(ALL_ZERO),
@@ -32,7 +33,7 @@ _VERDICTS = {
     "wrong dtype": re.compile(r"(?:^|: )dtype is \w+, expected "),
     INACCURATE: re.compile(r"(?:past|under) the limit of |unequal \(integers"),
     # Last, as a result that is wrong in its finite values too often overflows in a few.
-    NON_FINITE: re.compile(rf"{NON_FINITE} in \d"),
+    NON_FINITE: re.compile(f"{NON_FINITE} in "),
 }
 _RAISED_AT = re.compile(r'^  File ".*", line \d+, in (.+)(?:\n    (.+))?', re.MULTILINE)
 _DIED_AT = re.compile(r'Current thread .*\n  File ".*", line \d+ in (.+)')
@@ -40,7 +41,7 @@ _LAST_WORDS = re.compile(r"what\(\): .*|Assertion .* failed")
 _PREAMBLE = re.compile(r"^(?:.*\ninfo:\n|[\w.]*(?:Error|Exception): )", re.DOTALL)
 
 
-class Signature(Struct, frozen=True):
+class Signature(Struct, frozen=True, gc=False):
     kind: str
     text: str
     place: str = ""
@@ -57,13 +58,13 @@ class Signature(Struct, frozen=True):
 
 
 def signature(result: Result) -> Signature:
+    if result.kind == "mismatch":
+        return Signature(result.kind, symptom(result.message))
     return _signature(result.kind or "exception", result.message, result.trace[-_TAIL:])
 
 
 @lru_cache(maxsize=4096)
 def _signature(kind: str, message: str, trace: str) -> Signature:
-    if kind == "mismatch":
-        return Signature(kind, symptom(message))
     if kind == "timeout":  # where a hang is caught is chance
         return Signature(kind, "timed out")
     if kind == "crash":
@@ -76,17 +77,28 @@ def _signature(kind: str, message: str, trace: str) -> Signature:
 
 def symptom(message: str) -> str:
     """What a wrong result's message says is wrong with it."""
-    for name, wording in _VERDICTS.items():
-        if wording.search(message):
-            return name
-    text = general(message)
-    return text if _FIGURES.sub("", text) else INACCURATE
+    return _known_symptom(message.translate(_DIGITS)) or general(message)
+
+
+@lru_cache(maxsize=4096)
+def _known_symptom(words: str) -> str | None:
+    known = next((name for name, wording in _VERDICTS.items() if wording.search(words)), None)
+    return known or (None if _FIGURES.sub("", words) else INACCURATE)
+
+
+def judged_by_pcc(result: Result) -> bool:
+    """Whether a low PCC is what failed it. tt-metal's modules return the figure alone."""
+    return result.pcc is not None and (
+        "is under the limit" in result.message or "limit" not in result.message
+    )
 
 
 def general(message: str) -> str:
     """The message on one line, with a word in place of each address, path, number and list of sizes."""
     text = " ".join(_CHATTER.sub("", message[: 4 * _LENGTH]).split())
-    text = _VARYING.sub(lambda found: found["kept"] or str(found.lastgroup).upper(), text)
+    text = _PATH.sub("PATH", text) if "/" in text else text
+    # An error code is the one number that tells faults apart, so it is marked to stay.
+    text = _NUMBER.sub("N", _ADDRESS.sub("ADDRESS", _CODE.sub(lambda found: f"{found[0]}#", text)))
     return _UNITS.sub("N bytes", _SIZES.sub("[N]", text))[:_LENGTH]
 
 

@@ -31,20 +31,23 @@ class _Verdict(NamedTuple):
 
 def find_ranges(setup: Setup, dtype: str, operand: str | None, seeds: int) -> list[WorkingRange]:
     search = _Search(setup, FORMATS[dtype], operand, seeds)
-    found: list[tuple[float, float, WorkingRange]] = []
+    found: dict[tuple[float, float], WorkingRange] = {}
     problems = []
+
+    def is_new(low: float, high: float) -> bool:
+        return not any(start <= high and low <= end for start, end in found)
+
     for low, high in _STARTS:
-        if (
-            low in search.grid
-            and high in search.grid
-            and not any(a <= high and low <= b for a, b, _ in found)
-        ):
+        if low in search.grid and high in search.grid and is_new(low, high):
             problems.append((verdict := search.attempt(low, high)).problem)
             if not verdict.problem:
-                found.append(search.grow(low, high, verdict))
-    return [each for _, _, each in sorted(found, key=lambda each: each[0])] or [
-        search.record(None, None, [max(problems, key=problems.count)] * 2, [])
-    ]
+                low, high, record = search.grow(low, high, verdict)
+                # In a block format the ratio of the ends matters, so many ranges overlap. One will do.
+                if is_new(low, high):
+                    found[low, high] = record
+    if not found:
+        return [search.record(None, None, [max(problems, key=problems.count)] * 2, [])]
+    return [found[ends] for ends in sorted(found)]
 
 
 def _grid(form: Format) -> list[float]:
@@ -138,10 +141,14 @@ class _Search:
             ranges = {"grad_range": (-1, 1)} | ranges
         drawn = trial.draw(self._setup.plan(seed, shape=SHAPE, dtype=self._form.name, **ranges))
         tensors = {each.name: each.drawn.clone() for each in drawn.operands}
-        corners = list(product([low, high, *[0] * (low < 0 < high)], repeat=len(self._varied)))
-        size = min(tensors[name].numel() for name in self._varied)
-        for place, corner in zip(torch.randperm(size).tolist(), corners, strict=False):
-            for name, value in zip(self._varied, corner, strict=True):
+        ends = {
+            each.name: [*each.range.bounds, *[0] * each.range.holds_zero]
+            for each in drawn.operands
+            if each.range.kind == "uniform" and not each.range.nonzero
+        }
+        size = min(tensors[name].numel() for name in ends)
+        for place, corner in zip(torch.randperm(size).tolist(), product(*ends.values()), strict=False):
+            for name, value in zip(ends, corner, strict=True):
                 tensors[name].view(-1)[place] = value
         return trial.bind(drawn, list(tensors.values()))
 
@@ -149,10 +156,13 @@ class _Search:
         """A right NaN or infinity passes a verdict, but nobody would document it as working."""
         for index, each in enumerate(expected):
             form, values = output_format(call, self._setup.backend, index, each), each.double()
-            if values.isnan().any():
-                return "undefined"
-            if ((values > form.max) | (values < form.min)).any() and form.kind != "bool":
-                return "result overflows"
+            if form.kind == "bool" or ((values <= form.max) & (values >= form.min)).all():
+                continue
+            if any(((each.stored == 0) & (each.drawn != 0)).any() for each in call.operands):
+                exact = trial.reference(call, from_source=True)[index]
+                if exact.isfinite().all() and not values.isfinite().all():
+                    return "input stored as 0"
+            return "undefined" if values.isnan().any() else "infinite result"
         return ""
 
     def record(

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from opsweep import query
 from opsweep.analysis.explain import Explanation, explain_all
 from opsweep.analysis.shrink.simpler import Params, Simplifier
-from opsweep.analysis.signature import quote, signature
+from opsweep.analysis.signature import INACCURATE, judged_by_pcc, quote, signature
 from opsweep.backends import BackendOptions, get_backend
 from opsweep.errors import InfrastructureError, InputError
 from opsweep.isolation import Template, call
@@ -161,8 +161,10 @@ class _Judge:
         return None
 
     def _is_alike(self, result: Result) -> bool:
-        # An imported failure has no traceback, and so no place.
         ours, theirs = signature(self._failure), signature(result)
+        if ours.text == INACCURATE and judged_by_pcc(self._failure) != judged_by_pcc(result):
+            return False  # one element has no PCC, and fails by another measure
+        # An imported failure has no traceback, and so no place.
         return result.failed and str(ours) == str(theirs) and ours.place in ("", theirs.place)
 
     def _run(self, vector: Vector, seed: int) -> Result:

@@ -59,7 +59,7 @@ class Simplifier:
     def _with_other_values(self, params: Params) -> Iterator[Params]:
         for name in params:
             values = () if name in _KEPT else self._axes.get(name, ())
-            for value in sorted(values, key=lambda each: self.complexity({name: each}))[:_ALTERNATIVES]:  # noqa: B023
+            for value in sorted(values, key=lambda each: self.complexity({name: each}))[:_ALTERNATIVES]:
                 # Operands that agree may have to go on agreeing.
                 yield params | {
                     other: value

@@ -70,6 +70,8 @@ class Candidates:
         self._size, self._way = lengths[self.segment], ways[self.segment]
         naming = 1 + math.log2(len({feature.params[0] for feature in varied}))
         self._base = naming + np.array([each.cost for each in varied])[self._feature_of][self.segment]
+        self._sets, self._bits = np.flatnonzero(self._way == 0), self._base + np.log2(self._size - 1) + 1.1
+        self._bits[self._sets] = self._base[self._sets] + self._set_bits(self._sets)
 
     def log_choose(self, total: np.ndarray | int, some: np.ndarray | int) -> np.ndarray:
         factorial = self._log_factorial
@@ -91,18 +93,21 @@ class Candidates:
         seen = hits + misses
         share = np.where(seen, hits / np.maximum(seen, 1), -1)
         order = np.lexsort((np.where(self._way, self._way * self._value, -share), self.segment))
-        taken, is_set = self._value + 1, self._way == 0
-        unseen = np.add.reduceat(seen == 0, self.starts)[self.segment] * is_set
-        without, within = self._set_bits(taken), self._set_bits(np.minimum(taken + unseen, self._size))
-        widen = within < without + (1e-6 if generous else -1e-6)
-        bits = np.where(is_set, np.where(widen, within, without), np.log2(self._size - 1) + 1.1)
+        bits, unseen, sets = self._bits.copy(), np.zeros_like(order), self._sets
+        unseen[sets] = np.add.reduceat(seen == 0, self.starts)[self.segment[sets]]
+        sets = sets[unseen[sets] > 0]
+        within = self._base[sets] + self._set_bits(sets, unseen[sets])
+        widen = within < bits[sets] + (1e-6 if generous else -1e-6)
+        bits[sets[widen]], unseen[sets[~widen]] = within[widen], 0
         # The last value of a prefix must add a hit, or a shorter prefix does better.
-        bits = np.where(hits[order] > 0, self._base + bits, np.inf)
-        return Counts(self._running(hits[order]), self._running(misses[order]), bits, order, unseen * widen)
+        hits = hits[order]
+        bits[hits == 0] = np.inf
+        return Counts(self._running(hits), self._running(misses[order]), bits, order, unseen)
 
-    def _set_bits(self, taken: np.ndarray) -> np.ndarray:
-        shorter = np.maximum(np.minimum(taken, self._size - taken), 1)
-        return np.asarray(self.log_choose(self._size, taken) + np.log2(shorter))
+    def _set_bits(self, at: np.ndarray, more: np.ndarray | int = 0) -> np.ndarray:
+        size = self._size[at]
+        taken = np.minimum(self._value[at] + 1 + more, size)
+        return np.asarray(self.log_choose(size, taken) + np.log2(np.minimum(taken, size - taken).clip(1)))
 
     def _running(self, counts: np.ndarray) -> np.ndarray:
         sums = counts.cumsum()

@@ -1,6 +1,6 @@
 """One module's failures, split into faults that each have a rule."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
@@ -16,6 +16,7 @@ from opsweep.model import Result
 
 OP = Feature("op", ("op",))
 _MOSTLY = 0.9
+_NOISY = 0.05
 _READABLE = 5
 """The most conditions in a rule over several ops. Past that, each op is looked at alone."""
 
@@ -85,6 +86,24 @@ class Fault:
         hits, _, failing = self.tally(rule) if rule else (0, 0, 1)
         return replace(self, rule=rule if 2 * hits >= failing else None)
 
+    @cached_property
+    def noise(self) -> float:
+        """The share of the cases that its rule gets wrong."""
+        return self.errors(self.rule) / self._weight
+
+    @cached_property
+    def _weight(self) -> float:
+        return float(self.evidence.case_weights[np.concatenate([self.failing, self.clear])].sum())
+
+    def solved_like(self, others: Sequence["Fault"]) -> "Fault":
+        """One fault often shows in hundreds of modules, and trying its rule is far quicker than a search."""
+        for other in others:
+            if other.rule and not other.ops and other.noise < _NOISY:
+                expected = other.noise * self._weight
+                if self.errors(other.rule) <= min(expected + 3 * expected**0.5, self.errors(None) / 4):
+                    return replace(self, rule=other.rule)
+        return self.solved()
+
     def share_of(self, other: "Fault") -> float:
         """How much of another fault lies where this one's rule holds."""
         if self.rule is None:
@@ -99,11 +118,12 @@ class Fault:
         )
 
 
-def find_faults(evidence: Evidence, keys: Sequence[Signature]) -> list[Fault]:
-    faults = [
-        Fault(evidence, key, evidence.failures[key], evidence.clear_of(key, evidence.failures[key])).solved()
-        for key in keys
-    ]
+def find_faults(evidence: Evidence, known: Mapping[Signature, Sequence[Fault]]) -> list[Fault]:
+    """For each of the signatures, which come with the faults that have it in other modules."""
+    faults = []
+    for key, others in known.items():
+        members = evidence.failures[key]
+        faults.append(Fault(evidence, key, members, evidence.clear_of(key, members)).solved_like(others))
     return [part for fault in _told_apart(_joined(faults)) for part in _by_op(fault)]
 
 

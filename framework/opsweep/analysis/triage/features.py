@@ -68,24 +68,35 @@ def features_of(axis: str, path: str, value: Any) -> Readings:
 
 
 def _of_shape(path: str, params: tuple[str, ...], shape: list[int]) -> Readings:
-    of = "" if path == "shape" else f" of {path}"
-    sizes = [1, 1, *shape]
-    for name, size in (
-        (f"the last dimension{of}", sizes[-1]),
-        (f"the next-to-last dimension{of}", sizes[-2]),
-    ):
-        for unit in (16, 32):  # where both fit, 16 blames fewer shapes that nobody ran
-            yield _fact(name, f"a multiple of {unit}", params, 0.5 + unit / 320), size % unit == 0
-        yield _fact(name, "even", params, 3), size % 2 == 0
-        yield Feature(name, params, 2, ordered=True), size
-        yield Feature(name, params, 3), str(size)
-    yield _fact(f"the tensor{of}", "whole tiles", params, 2), sizes[-1] % 32 == sizes[-2] % 32 == 0
-    yield Feature(f"the rank{of}", params, 1), str(len(shape))
-    yield Feature(f"the rank{of}", params, 1, ordered=True), len(shape)
-    yield Feature(ELEMENT_COUNT + of, params, 2.5, ordered=True), math.prod(shape)
-    yield Feature(f"the batch size{of}", params, 3, ordered=True), math.prod(shape[:-2])
-    for at, size in enumerate(shape[:-2]):
-        yield Feature(f"dimension {at}{of}", params, 4, ordered=True), size
+    *_, height, width = 1, 1, *shape
+    values: list[Any] = []
+    for size in (width, height):
+        values += (size % 16 == 0, size % 32 == 0, size % 2 == 0, size, str(size))
+    values += (width % 32 == height % 32 == 0, str(len(shape)), len(shape))
+    values += (math.prod(shape), math.prod(shape[:-2]), *shape[:-2])
+    return zip(_shape_features(path, params, len(shape)), values, strict=True)
+
+
+@cache
+def _shape_features(path: str, params: tuple[str, ...], rank: int) -> list[Feature]:
+    of, features = "" if path == "shape" else f" of {path}", []
+    for name in (f"the last dimension{of}", f"the next-to-last dimension{of}"):
+        features += [
+            _fact(name, "a multiple of 16", params, 0.55),  # where both fit, it blames fewer shapes
+            _fact(name, "a multiple of 32", params, 0.6),
+            _fact(name, "even", params, 3),
+            Feature(name, params, 2, ordered=True),
+            Feature(name, params, 3),
+        ]
+    return [
+        *features,
+        _fact(f"the tensor{of}", "whole tiles", params, 2),
+        Feature(f"the rank{of}", params, 1),
+        Feature(f"the rank{of}", params, 1, ordered=True),
+        Feature(ELEMENT_COUNT + of, params, 2, ordered=True),
+        Feature(f"the batch size{of}", params, 4, ordered=True),
+        *(Feature(f"dimension {at}{of}", params, 5, ordered=True) for at in range(rank - 2)),
+    ]
 
 
 def _of_range(path: str, params: tuple[str, ...], value: Any) -> Readings:

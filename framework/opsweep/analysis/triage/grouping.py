@@ -1,7 +1,7 @@
 """From results to groups, across modules."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -55,7 +55,7 @@ def triage_store(
         picked = [each for each in query.results(store, selection) if each.failed]
         # A seed finds results that later ones have replaced.
         wide = replace(wide, all=wide.all or selection.data_seed is not None)
-    counted = query.counts(store, selection if picked == [] else wide)
+    counted = query.counts(store, wide)
     failures, passes = (
         sum(each.results for each in counted if each.status in some) for some in (FAILED, PASSES)
     )
@@ -101,26 +101,32 @@ def _groups(results: list[Result], weights: Mapping[bool, float], limit: int | N
         by_module.setdefault(each.module, []).append(each)
     failures = {name: sum(each.failed for each in found) for name, found in by_module.items()}
     names = sorted((name for name in by_module if failures[name]), key=lambda name: (-failures[name], name))
-    alike: dict[Signature, list[tuple[Rule | None, list[Fault]]]] = {}
+    alike: defaultdict[Signature, list[list[Fault]]] = defaultdict(list)
     # A bounded answer leaves the modules with the fewest failures unread.
     for name in names[: limit and max(100, 4 * limit)]:
         found = by_module[name]
         each_weight = [weights.get(each.failed, 1) for each in found] if weights else np.ones(len(found))
         evidence = Evidence(found, np.asarray(each_weight, float))
         sizes = Counter({key: len(members) for key, members in evidence.failures.items()})
-        for fault in find_faults(evidence, [key for key, _ in sizes.most_common(limit or MAX_SIGNATURES)]):
-            _file(fault, alike.setdefault(fault.signature, []))
-    groups = [describe(faults, rule) for known in alike.values() for rule, faults in known]
+        keys = [key for key, _ in sizes.most_common(limit or MAX_SIGNATURES)]
+        known = {key: [faults[0] for faults in _likeliest(alike[key])] for key in keys}
+        for fault in find_faults(evidence, known):
+            _file(fault, alike[fault.signature])
+    groups = [describe(faults) for each in alike.values() for faults in each]
     return sorted(groups, key=lambda each: (-each.count, each.title))
 
 
-def _file(fault: Fault, known: list[tuple[Rule | None, list[Fault]]]) -> None:
+def _likeliest(groups: list[list[Fault]], rule: Rule | None = None) -> list[list[Fault]]:
+    return sorted(groups, key=lambda faults: (faults[0].rule != rule, -len(faults)))[:_RULES_TRIED]
+
+
+def _file(fault: Fault, groups: list[list[Fault]]) -> None:
     """Join the faults of other modules and ops, where their rule does as well as the fault's own."""
     errors = fault.errors(fault.rule)
-    likeliest = sorted(known, key=lambda each: (each[0] != fault.rule, -len(each[1])))
-    for rule, faults in likeliest[:_RULES_TRIED]:
-        comparable = (rule is None) == (fault.rule is None) and bool(fault.ops) == bool(faults[0].ops)
-        if comparable and fault.errors(rule) <= errors:
+    for faults in _likeliest(groups, fault.rule):
+        first = faults[0]
+        comparable = (first.rule is None, not first.ops) == (fault.rule is None, not fault.ops)
+        if comparable and fault.errors(first.rule) <= errors:
             faults.append(fault)
             return
-    known.append((fault.rule, [fault]))
+    groups.append([fault])

@@ -1,5 +1,6 @@
 """Groups of failures, each worded as a bug report."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from opsweep.analysis.signature import ALL_ZERO, INACCURATE, NON_FINITE, Signature, quote
+from opsweep.analysis.signature import ALL_ZERO, INACCURATE, NON_FINITE, Signature, judged_by_pcc, quote
 from opsweep.analysis.triage.faults import OP, Fault
 from opsweep.analysis.triage.features import ELEMENT_COUNT, UNSET, listing
 from opsweep.analysis.triage.repeats import repeatability
@@ -68,9 +69,10 @@ def percent(share: float) -> str:
     return f"{int(share * 1000 + 1e-9) / 10:g}%"
 
 
-def describe(faults: Sequence[Fault], rule: Rule | None) -> Group:
-    """One group for faults with one signature that all follow the rule."""
-    key, example = faults[0].signature, _example(faults[0], rule)
+def describe(faults: Sequence[Fault]) -> Group:
+    """One group for faults with one signature that all follow the rule of the first."""
+    key, rule = faults[0].signature, faults[0].rule
+    example = _example(faults[0], rule)
     failures = [fault.evidence.results[at] for fault in faults for at in fault.members.tolist()]
     weights = np.concatenate([fault.evidence.weights[fault.members] for fault in faults])
     text, params, precision, recall = None, (), None, None
@@ -82,12 +84,14 @@ def describe(faults: Sequence[Fault], rule: Rule | None) -> Group:
             text = f"{scope}, and {text if rule.conjunctive else f'({text})'}" if rule.clauses else scope
             params = ("op", *params)
     subjects = sorted({name for fault in faults for name in _subjects(fault)})
-    sometimes = " sometimes" * (precision is None or precision < _RELIABLE)
+    does = _does(key, example)[len(subjects) > 1]
+    if precision is None or precision < _RELIABLE:
+        does = re.sub(r"^(is |are )?", r"\g<0>sometimes ", does)
     when = "" if not rule else f" when {rule}" if rule.clauses else " on every vector"
     branches = [Rule.of([each], False) for each in rule.clauses] if rule and not rule.conjunctive else []
     verdict, repeats = repeatability(faults)
     return Group(
-        title=f"{listing(subjects, 'and', _NAMED)}{sometimes} {_does(key, example)[len(subjects) > 1]}{when}",
+        title=f"{listing(subjects, 'and', _NAMED)} {does}{when}",
         count=round(weights.sum()),
         expected=round(weights[[each.status == "XFAIL" for each in failures]].sum()),
         rule=text,
@@ -124,8 +128,9 @@ def _does(key: Signature, example: Result) -> tuple[str, str]:
     if key.kind == "mismatch" and key.text in _WRONG_VALUES:
         return _WRONG_VALUES[key.text]
     if key.kind == "mismatch" and key.text == INACCURATE:
-        by_pcc = "PCC" in example.message or (example.pcc is not None and "limit" not in example.message)
-        return ("has low PCC", "have low PCC") if by_pcc else ("is inaccurate", "are inaccurate")
+        if judged_by_pcc(example):
+            return "has low PCC", "have low PCC"
+        return "is inaccurate", "are inaccurate"
     said = f'"{quote(example.message)}"'
     return (
         (f"fails with {said}", f"fail with {said}")

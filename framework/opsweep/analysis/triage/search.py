@@ -22,8 +22,10 @@ _BEAM = 3
 _MAX_CONDITIONS = 5
 _MAX_TERMS = 6
 _TERM_BITS = 1.5
+_CHEAPEST_BITS = 2
 _STRICT_BITS = 3.0
 """What a wrong case adds to a term in the search for clean ones."""
+_NOISE = 0.05
 _INEXACT_BITS = 3
 _MARGIN_BITS = 4
 """What a rule with exceptions must save. Chance saves that much at most one time in sixteen."""
@@ -45,7 +47,8 @@ def find_rule(table: Table, failing: np.ndarray, passing: np.ndarray) -> Rule | 
         found = search.refine(search.cover(strictness))
         if search.bits(found) < bits - 1e-6:
             best, terms, bits = search, found, search.bits(found)
-        if best.is_exact(terms) and (search.negated or sum(map(len, terms)) <= 1):
+        # Only a rule of several terms can have a shorter negated form.
+        if best.is_close(terms) and (search.negated or len(terms) == 1):
             break
     if max(len(failing), len(passing)) > _SAMPLE:
         best = _Search(table, candidates, failing, passing, best.negated)
@@ -101,6 +104,10 @@ class _Search:
     def is_exact(self, terms: list[Term]) -> bool:
         return self._tally(self._covered(terms)) == (self._wanted, 0)
 
+    def is_close(self, terms: list[Term]) -> bool:
+        hits, misses = self._tally(self._covered(terms))
+        return self._wanted - hits + misses <= _NOISE * min(self._wanted, self._unwanted)
+
     def convinces(self, terms: list[Term]) -> bool:
         saved = self.bits([]) - self.bits(terms)
         if not self.is_exact(terms):
@@ -132,12 +139,10 @@ class _Search:
                 if strict[at := int(strict.argmin())] < best[0] - 1e-6:
                     best = strict[at], (*term, self._candidates.literal(counts, at))
                 for at in self._leaders(np.where(counts.misses, bits, np.inf)):
-                    promising = bits[at] < before or len(term) < 2 or (strictness and at == bits.argmin())
-                    if (
-                        promising
-                        and len(term) + 1 < _MAX_CONDITIONS
-                        and _bits(term) + counts.bits[at] < best[0]
-                    ):
+                    spent = _bits(term) + counts.bits[at] + _CHEAPEST_BITS
+                    at_best = spent + self._error_bits(counts.hits[at], np.array(0), wanted, unwanted)
+                    promising = bits[at] < before or (strictness and at == bits.argmin())
+                    if promising and len(term) + 1 < _MAX_CONDITIONS and at_best < best[0]:
                         grown = (*term, self._candidates.literal(counts, at))
                         longer.setdefault(frozenset(grown), (bits[at], grown))
             beam = sorted(longer.values(), key=lambda each: each[0])[:_BEAM]
@@ -145,8 +150,10 @@ class _Search:
 
     def _leaders(self, bits: np.ndarray) -> list[int]:
         """The best candidates, each of another feature."""
-        order = np.lexsort((bits, self._candidates.segment))[self._candidates.starts]
-        return [int(at) for at in order[np.argsort(bits[order], kind="stable")[:_BEAM]] if bits[at] < np.inf]
+        starts = self._candidates.starts
+        least = np.minimum.reduceat(bits, starts)
+        best = [at for at in np.argsort(least, kind="stable")[:_BEAM] if least[at] < np.inf]
+        return [int(starts[at] + (bits[starts[at] :] == least[at]).argmax()) for at in best]
 
     def refine(self, terms: list[Term]) -> list[Term]:
         """Take any small change that shortens the whole, until none does."""

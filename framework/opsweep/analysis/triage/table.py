@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import count
-from operator import attrgetter
+from functools import lru_cache
+from itertools import count, repeat
+from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple
 
 import msgspec
@@ -27,6 +28,22 @@ class Column(NamedTuple):
     """For each code of the source, an index into `values`."""
 
 
+class _Value(NamedTuple):
+    readings: list[tuple[Feature, Any]]
+    comparable: dict[str, dict[str, Any]]
+    """Its dtypes and its shapes, by path."""
+
+
+@lru_cache(maxsize=8192)
+def _value(axis: str, text: bytes) -> _Value:
+    value = _Value([], {})
+    for path, part in parts(axis, read(text.decode())) if text else ():
+        value.readings.extend(features_of(axis, path, part))
+        if kind := comparable(path, part):
+            value.comparable.setdefault(kind, {})[path] = part
+    return value
+
+
 def factorize(items: Iterable[Hashable]) -> tuple[np.ndarray, list[Any]]:
     """A code for each item, and the distinct items in order of appearance."""
     codes: defaultdict[Hashable, int] = defaultdict(count().__next__)
@@ -45,31 +62,33 @@ class Table:
             raise InputError(f"can't read the stored parameters of {cases[0].module}: {error}") from None
         alike: dict[str, dict[str, tuple[int, list[dict[str, Any]]]]] = {"dtypes": {}, "shapes": {}}
         for axis in dict.fromkeys(axis for names in dict.fromkeys(map(tuple, vectors)) for axis in names):
-            codes, texts = factorize([bytes(vector.get(axis, _NOTHING)) for vector in vectors])
-            nested = [dict(parts(axis, read(text.decode()))) if text else {} for text in texts]
+            codes, texts = factorize(map(bytes, map(methodcaller("get", axis, _NOTHING), vectors)))
+            values = [_value(axis, text) for text in texts]
             for kind, found in alike.items():
-                picked = [{p: v for p, v in each.items() if comparable(p, v) == kind} for each in nested]
-                if any(picked):
-                    found[axis] = len(self.sources), picked
-            self._add(
-                codes, [[r for part in each.items() for r in features_of(axis, *part)] for each in nested]
-            )
+                if any(kind in each.comparable for each in values):
+                    found[axis] = len(self.sources), [each.comparable.get(kind, {}) for each in values]
+            self._add(codes, [each.readings for each in values])
         for fact in _FACTS:
             codes, names = factorize(map(attrgetter(fact), cases))
             self._add(codes, [[(Feature(fact, (fact,), 0.1), name or "unknown")] for name in names])
         for kind, found in alike.items():
             self._add_across(kind, found)
 
-    def _add(self, codes: np.ndarray, readings: Sequence[Iterable[tuple[Feature, Any]]]) -> None:
-        by_feature: dict[Feature, list[Any]] = {}
+    def _add(self, codes: np.ndarray, readings: Sequence[Sequence[tuple[Feature, Any]]]) -> None:
+        # Most values of an axis have the same features, so they are turned into columns together.
+        alike: dict[tuple[Feature, ...], list[tuple[Any, ...]]] = {}
         for code, each in enumerate(readings):
-            for feature, value in each:
-                if feature not in by_feature:
-                    by_feature[feature] = [feature.absent] * len(readings)
-                by_feature[feature][code] = value
-        for feature, by_code in by_feature.items():
-            position = {value: at for at, value in enumerate(sorted(set(by_code)))}
-            of_code = np.array([position[value] for value in by_code])
+            features, values = zip(*each, strict=True) if each else ((), ())
+            alike.setdefault(features, []).append((code, *values))
+        by_feature: dict[Feature, dict[int, Any]] = {}
+        for features, rows in alike.items():
+            theirs, *columns = zip(*rows, strict=True)
+            for feature, values in zip(features, columns, strict=True):
+                by_feature.setdefault(feature, {}).update(zip(theirs, values, strict=True))
+        for feature, known in by_feature.items():
+            by_code = list(map(known.get, range(len(readings)), repeat(feature.absent)))
+            position = dict(zip(sorted(set(by_code)), count()))
+            of_code = np.fromiter(map(position.__getitem__, by_code), np.intp)
             self.columns[feature] = Column(len(self.sources), list(position), of_code)
         self.sources.append(codes)
 

@@ -71,7 +71,7 @@ def _show(records: Iterable[Any]) -> None:
         )
         bands = [short(band | {"rounded": int(1000 * band["rounded"]) / 10}) for band in each["bands"]]
         headings = {"low": "from", "high": "to", "values": "values", "worst_ulp": "worst ULP"}
-        print_table(bands, headings | {"mean_ulp": "mean", "rounded": "% exact", "note": "note"})
+        print_table(bands, headings | {"mean_ulp": "mean", "rounded": "% rounded", "note": "note"})
         click.echo()
         print_table(
             map(short, each["specials"]),

@@ -55,7 +55,7 @@ def command(
         from opsweep.store import open_store
 
         with open_store(store) as opened:
-            picked = pick_failure(opened, selection)
+            picked = pick_failure(opened, selection, "shrink")
             if picked.others:
                 say(
                     f"Several failures match. This is {picked.result.vector_id}; choose another with --vector-id."

@@ -1,4 +1,5 @@
 from collections.abc import Iterable
+from contextlib import ExitStack
 from textwrap import wrap
 from typing import Any
 
@@ -38,21 +39,26 @@ def command(
     A group is one fault, XFAIL included. Its rule is the shortest that tells its failures from the passes,
     and its cause comes from replaying an example as `explain` does.
     """
-    from opsweep.analysis.triage import triage_store
-    from opsweep.cli.output import command_line, emit, say
-    from opsweep.store import open_store
-
     if limit is None:
         limit = _PAGE if output_format == "table" else 0
-    with open_store(store) as opened:
+    with ExitStack() as stack:
+        if not no_cause:
+            from opsweep.isolation import Template
+
+            template = stack.enter_context(Template())
+            template.preload(["torch"])  # while the rules are sought
+
+        from opsweep.analysis.triage import triage_store
+        from opsweep.cli.output import command_line, emit, say
+        from opsweep.store import open_store
+
+        opened = stack.enter_context(open_store(store))
         found = triage_store(opened, selection, limit=limit or None)
         if found.groups and not no_cause:
             from opsweep.analysis.triage.causes import with_causes
-            from opsweep.isolation import Template
             from opsweep.modules import find_folder
 
-            with Template() as template:
-                found = with_causes(found, opened, template, find_folder(sweeps), limit=len(found.groups))
+            found = with_causes(found, opened, template, find_folder(sweeps), limit=len(found.groups))
     emit([group.record() for group in found.groups], output_format, _show)
     if not found.groups:
         say("Nothing to triage: no selected result is a failure.")
