@@ -34,7 +34,7 @@ def result(number=0, run="r1", **fields):
         "status": "PASS",
         "kind": None,
         "data_seed": number,
-        "time": 1.7e9 + number / 7,
+        "time": 1.7e9 + number / 8,
     }
     return Result(**usual | fields)
 
@@ -46,7 +46,9 @@ def suite(digest="d1", size=3, created=1.0, **fields):
 
 def vectors(size=3, first=0):
     numbers = range(first, first + size)
-    return [Vector(vid(n), "eltwise.exp", "nightly", f'{{"n":{n}}}', None if n % 5 else "odd") for n in numbers]
+    return [
+        Vector(vid(n), "eltwise.exp", "nightly", f'{{"n":{n}}}', None if n % 5 else "odd") for n in numbers
+    ]
 
 
 def fill(store):
@@ -55,7 +57,7 @@ def fill(store):
     store.put_suite(suite("d2", created=2.0, thinning="sample=3"), vectors(first=2))
     store.put_run(Run("r1", 1.0, 2.0, tag="me", versions={"torch": "2"}, request={"seed": 2**63 - 1}))
     store.put_run(Run("r2", 3.0, 4.0, tag="me", dirty=True, seed=2**63 - 1))
-    store.append([result(0), result(1, **FAILED, pcc=math.nan, atol=math.inf, message="é\n", trace="t")])
+    store.append([result(0), result(1, **FAILED, pcc=math.nan, atol=math.inf, message="é", trace="t")])
     store.append([result(1, "r2", time=1.8e9, limited=True, pcc=0.5, extra='{"a":1}')])
 
 

@@ -25,11 +25,11 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def make_certificate(folder):
-    """A self-signed certificate for 127.0.0.1 and db.test, and its key."""
+def make_certificate(folder, name):
+    """A self-signed certificate and its key."""
     certificate, key = folder / "server.crt", folder / "server.key"
     command = [ENVIRONMENT / "bin/openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-days", "2"]
-    command += ["-subj", "/CN=db.test", "-addext", "subjectAltName=IP:127.0.0.1,DNS:db.test"]
+    command += ["-subj", "/CN=db.test", "-addext", f"subjectAltName={name}"]
     subprocess.run([*command, "-out", certificate, "-keyout", key], check=True, capture_output=True)
     return certificate, key
 
@@ -65,7 +65,12 @@ class Server:
         log = self.folder / "log"
         with log.open("a") as out:
             self.process = subprocess.Popen(
-                self.command(), cwd=self.folder, stdin=subprocess.DEVNULL, stdout=out, stderr=out, **self.as_user
+                self.command(),
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=out,
+                **self.as_user,
             )
         deadline = time.monotonic() + 300
         while not self.answers():
@@ -101,7 +106,7 @@ class Postgres(Server):
 
     def install(self):
         (self.folder / "password").write_text(PASSWORD)
-        self.certificate, key = make_certificate(self.folder)
+        self.certificate, key = make_certificate(self.folder, "DNS:db.test")
         self.own(self.folder / "password", self.certificate, key)
         command = [self.environment / "bin/initdb", "-D", "data", "-U", "tester", "--pwfile", "password"]
         command += ["--auth", "scram-sha-256", "--encoding", "UTF8", "--no-locale", "--no-sync"]
@@ -133,7 +138,7 @@ class OpenSearch(Server):
         self.java_options = java_options
 
     def install(self):
-        """A home of its own, with only the modules that Elasticsearch's API needs, so that it starts sooner."""
+        """A home of its own, with only the modules that opsweep needs, so that it starts sooner."""
         package, home = self.environment / "libexec/opensearch", self.folder
         for name in ("bin", "plugins", "modules", "data", "logs", "tmp"):
             (home / name).mkdir()

@@ -75,7 +75,16 @@ def test_runs_are_replaced_by_id_and_listed_oldest_first(store):
 
 def test_every_value_comes_back_as_it_went_in(store):
     figures = [math.nan, math.inf, -math.inf, None, 0.0, 5e-324, 1.7976931348623157e308, 0.1 + 0.2]
-    texts = ["", "NaN", "'; DROP TABLE runs; -- %s ? :a \\", '{"a"}\r\n\t', "é漢😀", "x" * 100_000, "null", "1"]
+    texts = [
+        "",
+        "NaN",
+        "'; DROP TABLE runs; -- %s ? :a \\",
+        '{"a"}\r\n\t',
+        "é漢😀",
+        "x" * 100_000,
+        "null",
+        "1",
+    ]
     values = ["1", '"1"', "[1,2]", '{"a":{"b":1}}', "null", '{"$float":"nan"}', '"2024-01-01"', "1e400"]
     given = [
         result(
@@ -87,6 +96,7 @@ def test_every_value_comes_back_as_it_went_in(store):
             params=f'{{"a":{value},"status":{value}}}',
             data_seed=[None, 0, 2**63 - 1][n % 3],
             limited=bool(n % 2),
+            time=1.7e9 + n / 7,
             module='Odd Name/*?"<>|,#:é',
         )
         for n, (figure, text, value) in enumerate(zip(figures, texts, values, strict=True))
@@ -219,7 +229,12 @@ def test_the_latest_results_do_not_depend_on_the_order_of_arrival(store):
 
 
 def test_each_night_supersedes_the_one_before(store):
-    nights = [("", range(6)), ("wormhole_b0", range(4)), ("blackhole", range(2)), ("wormhole_b0", range(1, 3))]
+    nights = [
+        ("", range(6)),
+        ("wormhole_b0", range(4)),
+        ("blackhole", range(2)),
+        ("wormhole_b0", range(1, 3)),
+    ]
     stored = []
     for night, (arch, numbers) in enumerate(nights):
         batch = [result(n, f"night-{9 - night}", arch=arch, time=100.0 * night + n) for n in numbers]

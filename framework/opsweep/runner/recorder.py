@@ -13,9 +13,9 @@ from contextlib import suppress
 from opsweep.errors import InfrastructureError, OpsweepError
 from opsweep.model import Result, Run
 from opsweep.store import Count, Filter, Store
-from opsweep.store.base import as_counts, count_key
+from opsweep.store.base import as_counts, count_key, log
 from opsweep.store.intake import with_storable_text
-from opsweep.store.spool import Outbox, log
+from opsweep.store.spool import Outbox
 
 _INTERVAL = 0.25
 _ENOUGH = 4000

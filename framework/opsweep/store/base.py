@@ -1,5 +1,6 @@
 """What every store does. All analysis is written once, above this interface."""
 
+import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from opsweep.errors import InputError
 from opsweep.model import Kind, Result, Run, Status, Suite, Threshold, Vector
 
 _S = TypeVar("_S", bound="Store")
+log = logging.getLogger("opsweep.store")
 ID_LENGTH = 16
 COMPARISONS = {"<": lt, "<=": le, ">": gt, ">=": ge}
 FIGURES = ("pcc", "atol", "rtol", "ulp", "floor_pcc", "e2e_ms")

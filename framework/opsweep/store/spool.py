@@ -6,7 +6,6 @@ already have, so each result arrives exactly once wherever a process is killed.
 """
 
 import fcntl
-import logging
 import os
 import tempfile
 import time
@@ -19,11 +18,10 @@ from msgspec.structs import astuple
 
 from opsweep.errors import InputError, OpsweepError
 from opsweep.model import Result, Run
-from opsweep.store.base import Store
+from opsweep.store.base import Store, log
 
 _VERSION = 1
 _BYTES_A_DELIVERY = 4_000_000
-log = logging.getLogger("opsweep")
 
 
 class _Parcel(msgspec.Struct):
@@ -54,6 +52,8 @@ class Outbox:
         return outbox
 
     def put(self, results: Sequence[Result], runs: Sequence[Run]) -> None:
+        # Locks don't reach between machines that share a home folder, so another may have cleared it away.
+        self.folder.mkdir(exist_ok=True)
         draft = self.folder / "draft"
         draft.write_bytes(msgspec.msgpack.encode(_Parcel(_VERSION, list(map(astuple, results)), list(runs))))
         self._written += 1
@@ -87,7 +87,7 @@ class Outbox:
                 for run in runs:
                     store.put_run(run)
                 for each in taken:
-                    each.unlink()
+                    each.unlink(missing_ok=True)
                 yield len(results)
                 results, runs, taken, size = [], [], [], 0
 
@@ -104,7 +104,7 @@ def deliver(store: Store, spool: Path) -> int:
     for folder in sorted(spool.glob("[0-9]*-*")):
         try:
             outbox = Outbox(folder)
-        except (BlockingIOError, FileNotFoundError, NotADirectoryError):  # in use, or just delivered
+        except OSError:  # in use, just delivered, or another user's
             continue
         with closing(outbox):
             count += sum(outbox.deliver(store))

@@ -45,6 +45,7 @@ class _FastJson(JsonSerializer):
 class Cluster:
     def __init__(self, address: Address) -> None:
         self.url = address._replace(user="").shown()
+        security = _credentials(address) | (_verified_tls() if address.scheme == "https" else {})
         try:
             parts = urlsplit(f"//{address.place}")
             port = parts.port or {"http": 80, "https": 443}[address.scheme]
@@ -56,8 +57,7 @@ class Cluster:
                 max_retries=1,
                 retry_on_status=(),
                 serializer=_FastJson(),
-                **_credentials(address),
-                **(_verified_tls() if address.scheme == "https" else {}),
+                **security,
             )
         except ValueError:
             raise InputError(f"can't read the URL {self.url}: it needs a host and a port number") from None
@@ -95,9 +95,9 @@ class Cluster:
         """Write, and give the refusals with a tolerated status. With `refresh`, searches see it at once."""
         encode = msgspec.json.encode
         lines = [b"%b\n%b\n" % (encode({each.action: _target(each)}), encode(each.body)) for each in writes]
-        waiting, refused = list(range(len(writes))), []
+        waiting, refused = list(range(len(writes))), list[Refusal]()
         for pause in (*_PAUSES, None):
-            busy = []
+            busy: list[Refusal] = []
             for part in _by_size(waiting, lines):
                 answer = self.call(
                     self.client.bulk,

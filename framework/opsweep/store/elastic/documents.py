@@ -49,7 +49,9 @@ class Indexes:
 
 
 def _mappings(theirs: str, ours: Json, dynamic: bool) -> Json:
-    properties = dict.fromkeys(theirs.split(), _AS_IF_DYNAMIC)
+    properties: Json = dict.fromkeys(theirs.split(), _AS_IF_DYNAMIC)
+    # tt-metal's query tool sorts by it, which text doesn't allow.
+    properties["timestamp"] = _AS_IF_DYNAMIC | {"type": "date", "format": "yyyy-MM-dd_HH-mm-ss"}
     properties["opsweep"] = {
         "dynamic": False,
         "properties": ours | {"params": {"type": "text", "norms": False}},
@@ -63,13 +65,12 @@ RECORD_MAPPINGS: Json = {
 }
 # Parameters stand at the top level with whatever types they have, so they must never get a mapping.
 VECTOR_MAPPINGS = _mappings(
-    "sweep_name suite_name validity invalid_reason status timestamp input_hash tag",
+    "sweep_name suite_name validity invalid_reason status input_hash tag",
     {"version": _KEYWORD, "id": _KEYWORD, "position": {"type": "long"}, "archived": {"type": "boolean"}},
     dynamic=False,
 )
 RESULT_MAPPINGS = _mappings(
-    "sweep_name suite_name vector_id input_hash status message exception e2e_perf "
-    "timestamp host user git_hash",
+    "sweep_name suite_name vector_id input_hash status message exception e2e_perf host user git_hash",
     dict.fromkeys(["run_id", "vector_id", "module", "suite", "tag", "backend", "arch"], _KEYWORD)
     | dict.fromkeys(["status", "kind", "group"], _KEYWORD)
     | {name: {"type": "double"} for name in ("time", "duration_ms", *FIGURES)}

@@ -13,8 +13,9 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from opsweep.errors import InputError
 from opsweep.model import Result, Run
-from opsweep.store.base import COMPARISONS, Filter
+from opsweep.store.base import COMPARISONS, Filter, log
 from opsweep.store.elastic.cluster import PAGE, Cluster, Json
 from opsweep.store.elastic.documents import Indexes
 from opsweep.store.elastic.filters import OURS, all_of, none_of
@@ -68,8 +69,10 @@ class History:
 
     def _timestamp(self, index: str) -> str:
         """The field to sort by: a dynamic mapping makes text of it, and an index template may make a date."""
-        found = self._cluster.call(self._cluster.client.field_caps, index=index, fields="timestamp")
-        return "timestamp.keyword" if "text" in found["fields"].get("timestamp", {}) else "timestamp"
+        get_mapping = self._cluster.client.indices.get_field_mapping
+        found = self._cluster.call(get_mapping, index=index, fields="timestamp").values()
+        mapped = [each["mappings"]["timestamp"]["mapping"]["timestamp"] for each in found if each["mappings"]]
+        return "timestamp.keyword" if any(each["type"] == "text" for each in mapped) else "timestamp"
 
     @cached_property
     def suites(self) -> list[tuple[str, str]]:
@@ -141,15 +144,19 @@ class History:
                 self._indexes.vectors(module), query={"ids": {"values": ids}}, size=PAGE
             )
             vectors |= {hit["_id"]: hit["_source"] for hit in found["hits"]["hits"]}
-        results = [
-            replace(
-                self._reader.result(each, vectors.get(str(each.get("vector_id")))),
-                run_id=_run_id(each.get("git_hash"), each.get("user")),
-                tag=TAG,
-                backend=BACKEND,
+        results, problems = [], []
+        for each in documents:
+            try:
+                result = self._reader.result(each, vectors.get(str(each.get("vector_id"))))
+            except InputError as error:
+                problems.append(error)
+            else:
+                run_id = _run_id(each.get("git_hash"), each.get("user"))
+                results.append(replace(result, run_id=run_id, tag=TAG, backend=BACKEND))
+        if problems:
+            log.warning(
+                f"warning: left out {len(problems):,} unreadable result(s) of {module}: {problems[0]}"
             )
-            for each in documents
-        ]
         return sorted(results, key=attrgetter("time", "vector_id"))
 
 

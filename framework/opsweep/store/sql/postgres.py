@@ -34,7 +34,8 @@ _DEFAULTS = {
 _LOCAL = re.compile(r"|[/@].*|localhost|127(\.\d+){3}|::1")
 _USERS_FAULT = re.compile(
     r"authentication failed|no password supplied|does not exist|pg_hba\.conf|permission denied|"
-    r"no schema has been selected|certificate|does not support SSL|invalid \w+ value|invalid port"
+    r"no schema has been selected|certificate|does not support SSL|invalid \w+ value|"
+    r"invalid (port|connection option|integer value)"
 )
 
 

@@ -190,8 +190,8 @@ class SqlStore(Store):
 
 def _group_keys(connection: Connection, wanted: list[Group], until: float) -> dict[tuple, int]:
     """The keys of these groups, made where they are missing, and of the others of their runs and modules."""
-    near = groups.c.run_id.in_({each.run_id for each in wanted})
-    near &= groups.c.module.in_({each.module for each in wanted})
+    run_ids, modules = {each.run_id for each in wanted}, {each.module for each in wanted}
+    near = groups.c.run_id.in_(run_ids) & groups.c.module.in_(modules)
     find = select(groups.c.key, *_group_columns).where(near)
     keys = {row[1:]: row.key for row in connection.execute(find)}
     if missing := [each._asdict() | {"until": until} for each in wanted if each not in keys]:
