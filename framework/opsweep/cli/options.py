@@ -44,7 +44,7 @@ def _split(_ctx: click.Context, _option: click.Parameter, values: tuple[str, ...
     return parts
 
 
-def _list(flag: str, name: str, metavar: str, help: str, **more: Any) -> Decorator:
+def listed(flag: str, name: str, metavar: str, help: str, **more: Any) -> Decorator:
     return click.option(flag, name, multiple=True, callback=_split, metavar=metavar, help=help, **more)
 
 
@@ -96,21 +96,21 @@ thinning = combined(
 )
 
 _SUITES = [
-    _list(
+    listed(
         "--module-name",
         "modules",
         "NAME",
         "Modules, by name, dotted prefix or glob. Commas separate.",
         shell_complete=completion.modules,
     ),
-    _list(
+    listed(
         "--skip-modules", "skip_modules", "NAME", "Modules to leave out.", shell_complete=completion.modules
     ),
-    _list("--suite-name", "suites", "NAME", "Suites, by name."),
+    listed("--suite-name", "suites", "NAME", "Suites, by name."),
     click.option("--tag", help="Keeps people's suites and results apart.  [default: write as you, read all]"),
 ]
 _VECTORS = [
-    _list("--vector-id", "vector_ids", "ID", "Vectors, by any unique prefix of their id."),
+    listed("--vector-id", "vector_ids", "ID", "Vectors, by any unique prefix of their id."),
     click.option("--where", multiple=True, metavar="PARAM=VALUE", help="Vectors with that value."),
 ]
 _RESULTS = [
@@ -119,8 +119,8 @@ _RESULTS = [
     click.option(
         "--backend", metavar="NAME", shell_complete=completion.backends, help="Results from that backend."
     ),
-    _list("--status", "statuses", "STATUS", "Results with that status. FAIL is every FAIL_* status."),
-    _list("--kind", "kinds", "KIND", "Results of that kind, such as mismatch or crash."),
+    listed("--status", "statuses", "STATUS", "Results with that status. FAIL is every FAIL_* status."),
+    listed("--kind", "kinds", "KIND", "Results of that kind, such as mismatch or crash."),
     click.option("--metric", "thresholds", multiple=True, metavar="BOUND", help="Results within 'pcc<0.99'."),
     click.option("--all", is_flag=True, help="Every result on record, not each vector's latest."),
 ]

@@ -47,7 +47,7 @@ def read_subject(given: dict[str, Any], **stated: Any) -> Subject:
     from opsweep.analysis.subject import Subject
     from opsweep.model import Selection
     from opsweep.modules import find_folder
-    from opsweep.values.where import _typed
+    from opsweep.values.where import typed
 
     if given["op"] and given["op_argument"]:
         raise InputError("name the op once")
@@ -56,7 +56,7 @@ def read_subject(given: dict[str, Any], **stated: Any) -> Subject:
         name, equals, value = text.partition("=")
         if not equals or name.strip() in ("", "op", "dtype"):
             raise InputError(f"--set takes PARAM=VALUE, for any axis but op and dtype, not {text!r}")
-        params[name.strip()] = _typed(value.strip())
+        params[name.strip()] = typed(value.strip())
     folder = module = None
     if name := given["module_name"]:
         folder = find_folder(given["sweeps"])
@@ -70,4 +70,4 @@ def read_subject(given: dict[str, Any], **stated: Any) -> Subject:
 
 
 def dtypes(usual: str) -> options.Decorator:
-    return options._list("--dtype", "dtypes", "NAME", f"Commas separate.  [default: {usual}]")
+    return options.listed("--dtype", "dtypes", "NAME", f"Commas separate.  [default: {usual}]")

@@ -24,7 +24,7 @@ class Where:
             name, equals, text = condition.partition("=")
             if not equals or not name.strip():
                 raise InputError(f"--where takes PARAM=VALUE, not {condition!r}")
-            self._wanted.setdefault(name.strip(), set()).update({_key(text), _key(_typed(text.strip()))})
+            self._wanted.setdefault(name.strip(), set()).update({_key(text), _key(typed(text.strip()))})
 
     def __bool__(self) -> bool:
         return bool(self._wanted)
@@ -44,7 +44,7 @@ class Where:
                 raise unknown("parameter", name, self._met)
 
 
-def _typed(text: str) -> Any:
+def typed(text: str) -> Any:
     if _DIMENSIONS.fullmatch(text):
         return [int(size) for size in text.split("x")]
     with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
