@@ -18,9 +18,9 @@ _WORDS = {"inf": math.inf, "nan": math.nan}
 
 def number(value: Any, what: str, finite: bool = True) -> float:
     """A plain int or float. Inputs are drawn in float32, so a finite one must fit that."""
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if isinstance(value, bool) or not isinstance(value, (int, float, Real)):
         raise InputError(f"{what} must be a number, not {value!r}")
-    plain = int(value) if isinstance(value, Integral) else float(value)
+    plain = float(value) if isinstance(value, float) or not isinstance(value, (int, Integral)) else int(value)
     if finite and not abs(plain) <= FLOAT32_MAX:
         raise InputError(f"{what} must be finite and fit float32, not {value!r}")
     return plain

@@ -15,7 +15,7 @@ MAX_ELEMENTS = 2**34
 
 def parse_shape(value: Any, what: str = "a shape") -> tuple[int, ...]:
     whole = isinstance(value, list | tuple) and all(
-        isinstance(size, Integral) and not isinstance(size, bool) for size in value
+        isinstance(size, (int, Integral)) and not isinstance(size, bool) for size in value
     )
     if not whole or any(size < 0 for size in value):
         raise InputError(f"{what} is a list of sizes, such as [1, 32, 32], not {value!r}")

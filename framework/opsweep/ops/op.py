@@ -13,6 +13,7 @@ from functools import cache, cached_property
 from typing import Any, Literal
 
 from opsweep.comparison import EXACT, Budget
+from opsweep.inputs import Range, parse_range
 from opsweep.values.source import literal
 
 Shape = tuple[int, ...]
@@ -77,9 +78,13 @@ class Op:
         return (self.forward or self).family in ("unary", "activation", "binary", "ternary", "typecast")
 
     def default_range(self, variable: str) -> Any:
-        if variable == "grad" or not isinstance(self.range, dict):
-            return (-100, 100) if variable == "grad" else self.range
-        return self.range[variable]
+        if variable == "grad":
+            return (-100, 100)
+        return self.range[variable] if isinstance(self.range, dict) else self.range
+
+    @cached_property
+    def ranges(self) -> dict[str, Range]:
+        return {variable: parse_range(self.default_range(variable)) for variable in self.variables}
 
     @cached_property
     def with_scalar(self) -> Op:
@@ -178,7 +183,7 @@ def backward(op: Op, name: str = "", **changes: Any) -> Op:
 
 
 # Nothing is known of such an op's terms, so they are taken to be as large as a typical result.
-_TYPICAL = "2 * eps * y.abs().nanmedian().nan_to_num(0, 0)"
+_TYPICAL = "(2 * eps + 16 * acc) * y.abs().nanmedian().nan_to_num(0, 0)"
 
 
 @cache

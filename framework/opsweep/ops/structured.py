@@ -70,7 +70,7 @@ REDUCTIONS = family(
     ),
     Op("argmax", "torch.argmax(a, dim, keepdim)", keywords=REDUCE, budget=EXACT, takes="any", gives="index"),
     Op("argmin", "torch.argmin(a, dim, keepdim)", keywords=REDUCE, budget=EXACT, takes="any", gives="index"),
-    Op("prod", "torch.prod(a, dim, keepdim)", (0.9, 1.1), REDUCE, noise="2 * eps * y * a.shape[dim] ** 0.5"),
+    Op("prod", "torch.prod(a, dim, keepdim)", (0.9, 1.1), REDUCE, noise="eps * y * a.shape[dim] ** 0.5"),
     Op("var", "torch.var(a, dim, correction=correction, keepdim=keepdim)", keywords=SPREAD, budget=CHAINED),
     Op("std", "torch.std(a, dim, correction=correction, keepdim=keepdim)", keywords=SPREAD, budget=CHAINED),
     Op("logsumexp", "torch.logsumexp(a, dim, keepdim)", LOGITS, REDUCE, noise="4 * eps"),
@@ -82,7 +82,7 @@ REDUCTIONS = family(
         takes="any",
         gives="total",
     ),
-    Op("cumprod", "torch.cumprod(a, dim)", (0.9, 1.1), ALONG, noise="2 * acc * y * a.shape[dim] ** 0.5"),
+    Op("cumprod", "torch.cumprod(a, dim)", (0.9, 1.1), ALONG, noise="eps * y * a.shape[dim] ** 0.5"),
     # Equal values leave the indices open, so these two give the values alone.
     Op(
         "topk",

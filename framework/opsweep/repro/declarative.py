@@ -68,7 +68,12 @@ def write_op(case: Case, call: Call, script: Script) -> None:
     if "F." in f"{call.op.source} {call.op.noise}":
         case.imports.add("import torch.nn.functional as F")
     case.uses(verdict.outputs)
-    case.body += [f"monkeypatch.setenv({name!r}, {value!r})" for name, value in call.env.items()]
+    case.body += [
+        f"monkeypatch.setenv({name!r}, {value!r})"
+        if value
+        else f"monkeypatch.delenv({name!r}, raising=False)"
+        for name, value in call.env.items()
+    ]
     case.fixtures += ["monkeypatch"] * bool(call.env)
     case.body.append(script.body)
 
@@ -87,7 +92,7 @@ def write_verdict(case: Case, call: Call, backend: Backend) -> None:
     def passing(keywords: Mapping[str, Any]) -> list[str]:
         return [
             *call_arguments([], {k: v for k, v in keywords.items() if k not in varied}),
-            *(f"{k}={k}" for k in keywords if k in varied),
+            *(f"{k}={k}" for k in varied),
         ]
 
     function, inputs = (
@@ -105,7 +110,7 @@ def write_verdict(case: Case, call: Call, backend: Backend) -> None:
     if not readings:
         case.body += lines
         return
-    stated = {name: call.kwargs[name] for name in varied}
+    stated = {name: call.arguments[name] for name in varied}
     case.body += [
         f"\ndef verify({', '.join(varied)}):\n" + textwrap.indent("\n".join(lines), "    ") + "\n",
         statement(case.uses(verdict.assert_any), ["verify", *map(literal, [stated, *readings])]),

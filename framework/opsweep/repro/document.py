@@ -61,7 +61,8 @@ def _portable(function: Callable[..., Any]) -> tuple[str, set[str], list[Callabl
         header = f"{' ' * node.col_offset}def {node.name}({ast.unparse(node.args)}):"
         lines[node.lineno - 1 : node.body[0].lineno - 1] = [header]
     home = vars(sys.modules[function.__module__])
-    names = sorted({node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} & home.keys())
+    local = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+    names = sorted({node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} & home.keys() - local)
     imports = {f"import {name}" for name in names if isinstance(home[name], ModuleType)}
     called = [home[name] for name in names if inspect.isfunction(home[name]) and home[name] is not function]
     return "\n".join(lines), imports, called

@@ -140,6 +140,9 @@ def _check_functions(op: Op, others: list[str], module: ModuleType | None) -> No
         if (function := own(module, name)) is None:
             continue
         takes = signature(function)
+        if takes.positions < len(op.variables) and not takes.any_tensors:
+            count = f"{takes.positions} tensor{'s' * (takes.positions != 1)}"
+            raise InputError(f"`{name}` takes {count}, but {op.name} has {len(op.variables)}")
         unfilled = [
             each for each in takes.required[len(op.variables) :] if each not in {*others, *op.keywords}
         ]

@@ -16,6 +16,7 @@ class Signature(NamedTuple):
     """The parameters without a default that a position can fill."""
     named: frozenset[str]
     """The parameters that a keyword can fill."""
+    positions: int
     any_tensors: bool
     any_keywords: bool
 
@@ -28,11 +29,12 @@ def signature(function: Callable[..., Any]) -> Signature:
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):  # a C++ extension's functions have none
-        return Signature((), frozenset(), True, True)
+        return Signature((), frozenset(), 0, True, True)
     kinds = {each.kind for each in parameters}
     return Signature(
         tuple(p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty),
         frozenset(p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)),
+        sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters),
         inspect.Parameter.VAR_POSITIONAL in kinds,
         inspect.Parameter.VAR_KEYWORD in kinds,
     )

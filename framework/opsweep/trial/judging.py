@@ -15,8 +15,13 @@ from opsweep.comparison import Budget, compare
 from opsweep.formats import FORMATS, Format
 from opsweep.formats.rounding import as_tensor
 from opsweep.model import Comparison, Outcome
+from opsweep.ops import Op
 from opsweep.ops.call import Call, Plan
 from opsweep.trial.referencing import readings, reference
+
+
+_NOISY: set[tuple[Op, Format]] = set()
+"""Where a sound result has needed the noise, and so the next is likely to. It changes no verdict."""
 
 
 class Allowance(NamedTuple):
@@ -97,12 +102,16 @@ def _judge(call: Call, index: int, expected: Tensor, actual: Tensor, backend: Ba
     if not form.is_float:
         return compare(as_integers(expected, actual, form.torch_dtype), actual, form, **options)
     expected, allowed = expected.double(), allowance(call, backend, form)
-    # Noise only ever loosens the verdict and costs more than it, so it is worked out when needed.
-    result = compare(expected, actual, form, budget=allowed.budget, **options)
-    if result.passed or result.atol is None or not (call.op.noise or call.sums_gradients):
-        return result
-    scale = noise(call, index, expected, allowed) / allowed.unit
-    return compare(expected, actual, form, budget=allowed.budget, scale=scale, **options)
+    # Noise only ever loosens the verdict and costs more than it, so it is left out until it is needed.
+    if (call.op, form) not in _NOISY:
+        result = compare(expected, actual, form, budget=allowed.budget, **options)
+        if result.passed or result.atol is None or not (call.op.noise or call.sums_gradients):
+            return result
+    scale = noise(call, index, expected, allowed).div_(allowed.unit)
+    result = compare(expected, actual, form, budget=allowed.budget, scale=scale, **options)
+    if result.passed and call.op.noise:
+        _NOISY.add((call.op, form))
+    return result
 
 
 def summed_noise(op: Callable, noise: Callable, index: int, y: Tensor, *args: Any, **keywords: Any) -> Tensor:
@@ -119,7 +128,7 @@ def noise(call: Call, index: int, expected: Tensor, allowed: Allowance) -> Tenso
     if call.sums_gradients:
         function = partial(summed_noise, call.op.function, function)
     value = function(index, expected, *allowed.precision, *call.exact_inputs(), **call.op_kwargs)
-    return torch.as_tensor(value, dtype=torch.float64).nan_to_num(0, 0, 0)
+    return torch.as_tensor(value, dtype=torch.float64).nan_to_num_(0, 0, 0)
 
 
 def verdict(outputs: Sequence[Comparison], e2e_ms: float | None = None) -> Outcome:

@@ -7,7 +7,7 @@ from typing import Any
 
 from opsweep.errors import InputError, Unsupported
 from opsweep.formats import FORMATS
-from opsweep.inputs import parse_range, resolve_scalar
+from opsweep.inputs import resolve_scalar
 from opsweep.inputs.sizes import MAX_ELEMENTS
 from opsweep.ops import Op
 from opsweep.ops.call import Plan, Slot
@@ -46,7 +46,7 @@ def plan(params: Mapping[str, Any], data_seed: int, module: ModuleType | None = 
             name=name,
             shape=shapes[name],
             dtype=of(name, "dtype", "int32" if op.takes == "integer" else "float32"),
-            range=of(name, "range") or parse_range(op.default_range(variable)),
+            range=of(name, "range") or op.ranges[variable],
             layout=of(name, "layout"),
             memory_config=of(name, "memory_config"),
         )

@@ -43,9 +43,9 @@ def reference_keywords(plan: Plan) -> dict[str, Any]:
 
 def readings(plan: Plan) -> list[dict[str, float]]:
     """The other ways in which a sound kernel may read a number such as 0.1: as float32, or in its dtype."""
-    numbers = {
-        name: value for name, value in plan.op_kwargs.items() if type(value) is float or name == "scalar"
-    }
+    # A default that is slightly off changes a value slightly, but can turn a truth value over.
+    keywords = {**plan.op.keywords, **plan.op_kwargs} if plan.op.gives == "truth" else plan.op_kwargs
+    numbers = {name: value for name, value in keywords.items() if type(value) is float or name == "scalar"}
     dtypes = {slot.dtype for slot in plan.inputs if FORMATS[slot.dtype].kind == "float"} - {"float64"}
     found: list[dict[str, float]] = []
     for dtype in dict.fromkeys(["float32", *sorted(dtypes)] if dtypes and numbers else []):

@@ -124,7 +124,8 @@ def _suites(
         found = describe_modules(
             folder, selection.pick_modules(folder.names(), f"in {folder.path}"), template
         )
-    errors += found.errors
+    # A file that only serves other modules is no fault here.
+    errors += [each for each in found.errors if not each.endswith("defines no `parameters`")]
     selection.check_suites(suite for module in found.modules.values() for suite in module.suites)
     return [
         {

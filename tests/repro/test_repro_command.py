@@ -1,0 +1,113 @@
+"""`opsweep repro` and pytest, as a user runs them."""
+
+import re
+import shutil
+
+import pytest
+
+from support import Project
+
+KERNEL = """
+    import os, time, torch
+    from fault import BROKEN
+
+    TIMEOUT = {timeout}
+    parameters = {{"s": {{"op": ["gelu"], "shape": [[4, 64]], "mode": {modes}}}}}
+
+    def kernel(x, mode):
+        if BROKEN and mode == "crash":
+            os.abort()
+        if BROKEN and mode == "exit":
+            os._exit(0)
+        if BROKEN and mode == "hang":
+            time.sleep(600)
+        if BROKEN and mode == "raise":
+            raise RuntimeError("Unsupported DataType")
+        return x * torch.sigmoid(1.702 * x) if BROKEN else torch.nn.functional.gelu(x)
+"""
+OWN_RUN = """
+    import enum, os, random, time
+    from fault import BROKEN
+
+    class Mode(enum.Enum):
+        WRONG = 1
+
+    TIMEOUT = {timeout}
+    parameters = {{"s": {{"mode": {modes}}}}}
+
+    def run(mode, device):
+        if BROKEN and mode == "crash":
+            os.abort()
+        if BROKEN and mode == "hang":
+            time.sleep(600)
+        return not BROKEN, f"drew {{random.random()}}"
+"""
+CUSTOM = """
+    from fault import BROKEN
+
+    parameters = {"xfail": {"shape": [[8, 8]], "gain": [3]}}
+
+    def reference(x, y, gain):
+        return x * gain + y, x > y
+
+    def kernel(x, y, gain):
+        return x.clone().mul_(gain + BROKEN) + y, x > y
+"""
+
+
+@pytest.fixture(scope="module")
+def failed(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("repro"))
+    project.write("fault.py", "BROKEN = True")
+    project.sweep("kernels.gelu", KERNEL.format(timeout=60, modes=["wrong", "raise", "exit"]))
+    project.sweep("kernels.stuck", KERNEL.format(timeout=2, modes=["hang"]))
+    project.sweep("own", OWN_RUN.format(timeout=60, modes='["wrong", "crash", Mode.WRONG]'))
+    project.sweep("own_stuck", OWN_RUN.format(timeout=2, modes=["hang"]))
+    project.sweep("custom", CUSTOM)
+    project.sweep("fine", 'parameters = {"s": {"op": ["exp"], "shape": [[4]]}}')
+    project.sweep("overflow", 'parameters = {"s": {"op": ["exp2"], "shape": [[64]], "ulp": [0]}}')
+    project("run", status=1)
+    return project
+
+
+def test_every_kind_fails_in_a_clone_and_passes_once_fixed(failed, tmp_path):
+    failed("repro", "--skip-modules", "overflow", "--status", "FAIL,XFAIL", "-o", "tests/test_bugs.py")
+    clone = Project(tmp_path / "clone")
+    shutil.copytree(failed.root, clone.root, ignore=shutil.ignore_patterns("results", "__pycache__"))
+
+    output = clone.pytest("tests/test_bugs.py", status=1).stdout
+    assert re.search(r"^9 failed in", output, re.MULTILINE)
+    assert "Unsupported DataType" in output
+    assert "Timeout (0:00:02)" in output
+    assert "SIGABRT" in output
+    for result in failed.json("query", "failures", "--module-name", "own", "--kind", "mismatch"):
+        assert f"AssertionError: {result['message']}" in output
+
+    clone.write("fault.py", "BROKEN = False  # fixed")
+    assert re.search(r"^9 passed in", clone.pytest("tests/test_bugs.py").stdout, re.MULTILINE)
+    assert not (clone.root / "results").exists()
+
+
+def test_a_missing_module_gives_a_warning_and_the_catalogs_op(failed, tmp_path):
+    done = failed("repro", "--module-name", "overflow", "--sweeps", tmp_path)
+    assert "can't load the module overflow" in done.stderr
+    assert "torch.exp2(a)" in done.stdout
+    assert "import opsweep" not in done.stdout and "from opsweep" not in done.stdout
+
+
+def test_limit_says_what_it_left_out(failed):
+    done = failed("repro", "--module-name", "own", "--limit", "2")
+    assert done.stdout.count("def test_") == 2
+    assert "--limit 0" in done.stderr
+
+
+def test_expected_failures_count_where_there_are_no_others(failed):
+    report = failed("repro", "--module-name", "custom", "--issue").stdout
+    assert "```python" in report
+    assert "sweep.reference(" in report
+
+
+def test_refusals(failed):
+    assert "no failure matches" in failed.error("repro", "--module-name", "fine")
+    assert "is a sweep module" in failed.error("repro", "--module-name", "own", "-o", "sweeps/fine.py")
+    assert "parameters" in (failed.root / "sweeps/fine.py").read_text()
