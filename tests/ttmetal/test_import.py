@@ -1,7 +1,10 @@
+import contextlib
 import json
 import os
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from opsweep.errors import InputError
 from opsweep.model import Selection
@@ -114,6 +117,11 @@ def test_a_grown_file_adds_only_what_is_new(exported, write_json, load, stored):
     assert [[each.run_id for each in results].count(run.id) for run in runs] == [2, 1]
 
 
+def test_two_hosts_in_the_same_second_are_two_results(exported, write_json, load):
+    files = [write_json(f"{host}.json", [old(exported(), host=host)]) for host in "ab"]
+    assert [each.new for each in load(*files)] == [1, 1]
+
+
 def test_new_results_recover_types_and_an_oprun_counts_once(exported, write_json, load, stored, tmp_path):
     write_json("in/eltwise_1.json", [new(exported())])
     write_json("in/oprun_1.json", {"host": "h", "card_type": "blackhole", "tests": [new(exported())]})
@@ -180,6 +188,7 @@ def test_csv(load, stored, tmp_path):
     [
         ("a.json", '{"nightly": {\n"abc": {"shape": "[1', "line 2, column 18: the JSON ends too soon"),
         ("a.json", "[" * 200_000, "line 1, column 51: nested more than 50 deep"),
+        ("a.json", "[" * 51 + "]" * 51, "line 1, column 51: nested more than 50 deep"),
         ("a.json", f"[\n{'1' * 5000}]", "line 2, column 1: a number has too many digits"),
         ("a.json", '{"name": "package"}', "neither a vectors_export nor"),
         (
@@ -207,6 +216,33 @@ def test_a_bad_file_is_named_and_nothing_is_stored(name, text, message, exported
     assert name in str(caught.value)
     assert message in str(caught.value)
     assert not (tmp_path / "db").exists()
+
+
+ODD = st.sampled_from(
+    ["", "\0", "\ud800", "'\\ud800'", "$a", "a.b", "0001-01-01", 10**400, -1, 1e308, float("nan")]
+)
+JUNK = st.recursive(
+    ODD | st.none() | st.booleans() | st.text(max_size=4),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(ODD.map(str), inner, max_size=2),
+    max_leaves=3,
+)
+
+
+@settings(max_examples=150, suppress_health_check=list(HealthCheck))
+@given(data=st.data())
+def test_any_field_may_be_wrong(data, exported, write_json, load):
+    record = json.loads(json.dumps(new(exported(), metrics=None, config=None, card_type=None)))
+    vector, before = exported(), old(exported(), device_perf=None, exception=None, user=None)
+    oprun = {"host": "h", "card_type": "c", "tests": [record]}
+    parts = [(before, [before]), (vector, suites(vector)), (oprun, oprun), (record, [record])]
+    part, whole = data.draw(
+        st.sampled_from([*parts, *((each, [record]) for each in record["op_params_set"][1:3])])
+    )
+    part[data.draw(st.sampled_from(sorted(part)))] = data.draw(JUNK)
+    with contextlib.suppress(InputError):
+        path = write_json("a.json", whole)
+        load(path)
+        assert load(path)[0].new == 0
 
 
 def test_a_huge_file_is_refused_unread(load, tmp_path):

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -41,20 +42,33 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
 def read_json(path: Path) -> Any:
     text = read_text(path)
     try:
-        return json.loads(text)
+        data = json.loads(text)
+        if _is_too_deep(data):
+            raise RecursionError
+        return data
     except json.JSONDecodeError as error:
         cut_short = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
         fault = error.msg.removesuffix(" at").removesuffix(" starting")
         problem, at = "the JSON ends too soon" if cut_short else f"not JSON: {fault}", error.pos
     except RecursionError:
-        problem, at = f"nested more than {MAX_DEPTH} deep", _too_deep(text)
+        problem, at = f"nested more than {MAX_DEPTH} deep", _first_too_deep(text)
     except ValueError:
         problem, at = "a number has too many digits", next(re.finditer(r"(?<!\d)\d{640}", text)).start()
     place = json.JSONDecodeError(problem, text, at)
     raise InputError(f"{path}, line {place.lineno}, column {place.colno}: {problem}")
 
 
-def _too_deep(text: str) -> int:
+def _is_too_deep(data: Any) -> bool:
+    level = [data]
+    for _ in range(MAX_DEPTH + 1):
+        nested = [each for each in level if type(each) in (dict, list)]
+        if not nested:
+            return False
+        level = list(chain.from_iterable(each.values() if type(each) is dict else each for each in nested))
+    return True
+
+
+def _first_too_deep(text: str) -> int:
     depth = 0
     for found in _BRACKET.finditer(text):
         depth += bool(found[1]) - bool(found[2])

@@ -141,8 +141,6 @@ class _Importer:
 
     def _put_run(self, recorded: Recorded, report: Imported) -> None:
         run, results = recorded.run, recorded.results
-        if not results:
-            return
         if recorded.unsure:
             vectors = self._explain(recorded)
             results = [
@@ -153,44 +151,47 @@ class _Importer:
             ]
             report.unknown += sum(each.params.startswith('{"input_hash":') for each in results)
         before = self._runs.get(run.id)
-        if run.started:  # a CSV, whose time is only its file's
-            fresh = [] if before and before.finished else [True] * len(results)
-            results = [replace(each, time=(before or run).started) for each in results]
-        else:
-            fresh = self._unrecorded(results)
-        if not any(fresh):
+        if not run.started:
+            results = self._unrecorded(results, run.host)
+        elif before and before.finished is not None:  # a CSV has no times, so its id stands for all of it
             return
-        first, last = min(each.time for each in results), max(each.time for each in results)
-        backends = ",".join(sorted({each.backend for each in results}))
-        tag = before.tag if before else self._tag or settings().tag
-        run = replace(run, started=first, tag=tag, backend=backends)
-        self._append(run, results, fresh)
-        self._store.put_run(run := replace(run, finished=last))
+        elif before:
+            self._store.remove_run(run.id)
+        if not results:
+            return
+        first, last = _span(results)
+        backends = {each.backend for each in results} | set(before.backend.split(",") if before else ())
+        run = before or replace(run, started=first, tag=self._tag or settings().tag)
+        run = replace(run, started=min(first, run.started), backend=",".join(sorted(backends)))
+        self._append(replace(run, finished=None), results)
+        self._store.put_run(run := replace(run, finished=max(last, run.finished or last)))
         self._runs[run.id] = run
         self._keys.cache_clear()
-        report.new += sum(fresh)
+        report.new += len(results)
 
-    def _unrecorded(self, results: list[Result]) -> list[bool]:
-        """Whether no run of the same hours has each result: the same vector at the same moment."""
-        first, last = min(each.time for each in results), max(each.time for each in results)
-        fresh = [True] * len(results)
+    def _unrecorded(self, results: list[Result], host: str) -> list[Result]:
+        """Those that no run of the same hours has: the same vector at the same moment, on the same host."""
+        first, last = _span(results)
         for run in self._runs.values():
-            if run.started <= last + 1 and (run.finished is None or run.finished >= first - 1):
+            overlaps = run.started <= last + 1 and (run.finished is None or run.finished >= first - 1)
+            if overlaps and (run.host == host or not (run.host and host)):
                 known = self._keys(run.id)
-                fresh = [
-                    new and known.isdisjoint(_keys(each)) for new, each in zip(fresh, results, strict=True)
-                ]
-        return fresh
+                results = [each for each in results if known.isdisjoint(_keys(each))]
+        return results
 
-    def _append(self, run: Run, results: list[Result], fresh: list[bool]) -> None:
+    def _append(self, run: Run, results: list[Result]) -> None:
         self._store.put_run(run)
-        repeats, batch = Counter[str](), []
-        for result, new in zip(results, fresh, strict=True):
-            if new:
+        repeats = Counter(each.vector_id for each in self._store.results(Filter(run_ids=(run.id,))))
+        for start in range(0, len(results), _BATCH):
+            batch = []
+            for result in results[start : start + _BATCH]:
                 batch.append(replace(result, run_id=run.id, tag=run.tag, repeat=repeats[result.vector_id]))
-            repeats[result.vector_id] += 1
-        for start in range(0, len(batch), _BATCH):
-            self._store.append(batch[start : start + _BATCH])
+                repeats[result.vector_id] += 1
+            self._store.append(batch)
+
+
+def _span(results: list[Result]) -> tuple[float, float]:
+    return min(each.time for each in results), max(each.time for each in results)
 
 
 def _keys(result: Result) -> list[tuple]:

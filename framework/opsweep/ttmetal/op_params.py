@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice, product
 from typing import Any
 
@@ -12,7 +13,14 @@ from opsweep.ttmetal.assembly import assemble
 from opsweep.ttmetal.disk import MAX_DEPTH
 from opsweep.ttmetal.notation import read_value
 from opsweep.ttmetal.outcomes import name_of
-from opsweep.ttmetal.spelling import RESERVED, input_hash, write_vector
+from opsweep.ttmetal.spelling import (
+    RESERVED,
+    encoded_values,
+    input_hash,
+    input_hashes,
+    write_value,
+    write_vector,
+)
 from opsweep.ttmetal.structured import FLAGS
 
 _GUESSES = 256
@@ -44,7 +52,8 @@ class Unflattener:
         guesses = _GUESSES if known_hash and self._misses[module, suite] < _MISSES else 1
         for encoded in islice(product(*options), guesses):
             vector = assemble(module, suite, zip(values, encoded, strict=True), reason)
-            if known_hash == input_hash(write_vector(vector, "0.81") | objects):
+            as_written = input_hash(write_vector(vector, "0.81") | objects)
+            if known_hash == as_written or known_hash in input_hashes(vector):
                 self._learned.update(zip(keys, encoded, strict=True))
                 return vector, True
         self._misses[module, suite] += 1
@@ -52,7 +61,7 @@ class Unflattener:
 
 
 def _readings(encoded: str) -> list[str]:
-    if not encoded.lstrip("-").isdecimal():
+    if not encoded.lstrip("-").isdecimal() or len(encoded) > 17:
         return [encoded]
     return [encoded, *{"0": ["false"], "1": ["true"]}.get(encoded, []), repr(float(encoded))]
 
@@ -67,8 +76,10 @@ def _nested(params: Any) -> dict[str, Any]:
         for parent in parents:
             if not isinstance(place := place.setdefault(parent, {}), dict):
                 raise InputError(f"the parameter {parent!r} has both a value and parts")
-        given = (param.get(f"param_value_{kind}") for kind in ("numeric", "text", "json"))
-        value = next((each for each in given if each is not None), None)
+        if (value := param.get("param_value_text")) is None:
+            value = param.get("param_value_numeric")
+        if value is None:
+            value = param.get("param_value_json")
         if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
             value = bool(value) if parents[1:2] == ["data"] and last in FLAGS else int(value)
         place[last] = None if value == "None" else value
@@ -84,14 +95,16 @@ def _encoded(value: Any) -> str:
 
 
 def flatten(vector: Vector) -> list[dict[str, Any]]:
-    fields = write_vector(vector, "0.81")
-    del fields["suite_name"], fields["sweep_name"]
-    stored = json.loads(vector.params)
-    # A string stays text, even one that reads as a number.
-    values = {
-        name: stored[name] if name in stored and _is_json(stored[name]) and name not in RESERVED else value
-        for name, value in fields.items()
-    }
+    validity = "VectorValidity." + ("VALID" if vector.invalid is None else "INVALID")
+    closing = {"validity": validity, "invalid_reason": vector.invalid or "", "status": "VectorStatus.CURRENT"}
+    values = [*encoded_values(vector.params), *((name, json.dumps(it)) for name, it in closing.items())]
+    return [param for name, encoded in values for param in _flattened(name, encoded)]
+
+
+@lru_cache(maxsize=65536)
+def _flattened(axis: str, encoded: str) -> list[dict[str, Any]]:
+    stored = json.loads(encoded)
+    values = {axis: stored if _is_json(stored) else write_value(encoded, "0.81")}
     return [
         {
             "param_name": name,

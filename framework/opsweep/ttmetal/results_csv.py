@@ -177,4 +177,4 @@ def _parameters(row: dict[str, str]) -> dict[str, str]:
     params |= {"output_memory_config" if key == "output_mem_config" else key: it for key, it in args.items()}
     if row.get("env_vars", "") not in ("", "()", "{}"):
         params["env"] = json.loads(read_value(row["env_vars"]))
-    return dict(encoded_values(json.dumps(params)))
+    return dict(encoded_values(json.dumps(params, separators=(",", ":"))))

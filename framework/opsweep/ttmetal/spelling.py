@@ -9,6 +9,8 @@ from hashlib import sha224
 from keyword import iskeyword
 from typing import Any, Literal
 
+import msgspec
+
 from opsweep.errors import InputError
 from opsweep.model import Vector
 from opsweep.ttmetal import structured
@@ -36,6 +38,7 @@ _ENUM_NAMES = {
 }
 _IN_ITS_READER = {"ttnn", "json", "logger", "object", "data", "DataType", "Layout", *dir(builtins)}
 _LATER_FIELDS = {"created_with_nd_shard_spec": False, "per_core_allocation": False}
+_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class _Written(str):
@@ -68,7 +71,7 @@ _READ = {
 
 
 @lru_cache(maxsize=65536)
-def _write_value(encoded: str, dialect: Dialect) -> Any:
+def write_value(encoded: str, dialect: Dialect) -> Any:
     value = _READ[dialect == "safe"](encoded)
     if isinstance(value, _Written):
         return _memory_config(value, dialect) or str(value)
@@ -98,10 +101,10 @@ def _memory_config(value: _Written, dialect: Dialect) -> dict[str, Any] | None:
 
 
 def encoded_values(params: str) -> list[tuple[str, str]]:
-    return [
-        (name, json.dumps(value, separators=(",", ":")) if type(value) is not int else str(value))
-        for name, value in json.loads(params).items()
-    ]
+    try:
+        return [(name, str(raw, "utf-8")) for name, raw in _split(params).items()]
+    except msgspec.DecodeError:  # half a surrogate pair, which a Python string may hold
+        return [(name, json.dumps(it, separators=(",", ":"))) for name, it in json.loads(params).items()]
 
 
 def write_vector(vector: Vector, dialect: Dialect) -> dict[str, Any]:
@@ -110,7 +113,7 @@ def write_vector(vector: Vector, dialect: Dialect) -> dict[str, Any]:
 
 
 def _with_fields(vector: Vector, values: list[tuple[str, str]], dialect: Dialect) -> dict[str, Any]:
-    fields = {name: _write_value(encoded, dialect) for name, encoded in values}
+    fields = {name: write_value(encoded, dialect) for name, encoded in values}
     if dialect == "safe" and (taken := [name for name in RESERVED if name in fields]):
         raise InputError(f"module {vector.module}: tt-metal's files can't hold a parameter named {taken[0]}")
     reason = vector.invalid or ""
