@@ -34,7 +34,9 @@ def scale(y: Tensor, _other: Tensor) -> Tensor:
 
 
 def offset(y: Tensor, _other: Tensor) -> Tensor:
-    shift = SIZES[y.dtype] * y.double().nan_to_num(0, 0, 0).abs().mean() if y.is_floating_point() else 1
+    shift = (
+        SIZES[y.dtype] * (y.double().nan_to_num(0, 0, 0).abs().mean() or 1) if y.is_floating_point() else 1
+    )
     return (y.double() + shift).to(y.dtype)
 
 

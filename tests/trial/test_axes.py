@@ -28,6 +28,7 @@ BASE = {"op": ["div_bw"], "shape": [[2, 3]]}
         ({"op": ["div_bw", "exp"], "round_mode": [None]}, "for the op exp, which takes no keyword"),
         ({"input_c_dtype": ["float32"]}, "names no operand of div_bw"),
         ({"reference": ["drawn"]}, "choose from source, stored"),
+        ({"memory_config": ["l2"]}, "unknown memory"),
         ({"pcc": [99]}, "from -1 to 1"),
         ({"atol": [-1]}, "can't be -1"),
         ({"bfp8_pack_precise": ["yes"]}, r"takes \[False, True\]"),

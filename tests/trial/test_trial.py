@@ -104,6 +104,15 @@ def test_the_reference_sees_stored_inputs_unless_told_otherwise():
     assert run({**params, "reference": "source", "pcc": 0.999}).status == "PASS"
 
 
+def test_the_source_of_a_block_float_is_a_bfloat16_tensor():
+    params = {"op": "exp", "shape": [64], "dtype": "bfloat8_b"}
+    stored, source = (
+        trial.draw(trial.plan({**params, "reference": each}, 0)) for each in ("stored", "source")
+    )
+    assert torch.equal(source.operands[0].drawn, stored.operands[0].drawn.bfloat16().float())
+    assert not torch.equal(source.operands[0].drawn, stored.operands[0].drawn)
+
+
 def test_a_scalar_may_be_rounded_but_not_replaced():
     params = {"op": "add", "dtype": "bfloat16", "scalar": 0.1, "range": (-0.2, 0.2)}
     assert run(params, kernel=lambda x, scalar: x + torch.tensor(scalar).bfloat16()).status == "PASS"

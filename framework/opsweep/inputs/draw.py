@@ -144,12 +144,12 @@ def specials(inputs: Range, form: Format) -> list[float]:
     return [*(sign * size for size in sizes for sign in (1, -1)), float("nan")]
 
 
-def draw(shape: Sequence[int], inputs: Range, form: Format) -> torch.Tensor:
-    """One operand: float32 for a float format, else int64."""
+def draw(shape: Sequence[int], inputs: Range, form: Format, coarse: bool = False) -> torch.Tensor:
+    """One operand: float32 for a float format, else int64. `coarse` keeps to bfloat16's values."""
     function, args = sampler(inputs, form)
 
     def sample(size: Sequence[int]) -> torch.Tensor:
-        values = function(size, *args)
+        values = function(size, *args).bfloat16().float() if coarse else function(size, *args)
         return values if form.is_float or function is integers else whole(values, *limits(form))
 
     try:

@@ -96,6 +96,10 @@ class Plan:
     def budget(self) -> Budget:
         return STEPWISE if self.sums_gradients else self.op.budget
 
+    def drawn_coarsely(self, slot: Slot) -> bool:
+        """Those who compare a block float with its source hand `ttnn.from_torch` a bfloat16 tensor."""
+        return self.from_source and FORMATS[slot.dtype].is_block
+
     @property
     def on_integers(self) -> bool:
         return not any(FORMATS[slot.dtype].is_float for slot in self.operands)

@@ -24,18 +24,21 @@ def write_inputs(case: Case, call: Call, backend: Backend) -> None:
     case.imports |= {"import torch"}
     case.body.append(f"torch.manual_seed({call.data_seed})")
     for slot in call.operands:
-        drawn = _drawn(case, slot, backend)
+        drawn = _drawn(case, slot, backend, call.drawn_coarsely(slot))
         if call.from_source:
             case.body.append(f"{slot.variable}_drawn = {drawn}")
             drawn = f"{slot.variable}_drawn"
         case.body.append(f"{slot.variable} = {backend.store_source(drawn, slot)}")
 
 
-def _drawn(case: Case, slot: Slot, backend: Backend) -> str:
+def _drawn(case: Case, slot: Slot, backend: Backend, coarse: bool) -> str:
     inputs, form, shape = slot.range, FORMATS[slot.dtype], literal(list(slot.shape))
     function, args = draw.sampler(inputs, form)
 
     def sample(size: str) -> str:
+        return ordinary(size) + ".bfloat16().float()" * coarse
+
+    def ordinary(size: str) -> str:
         if function is draw.uniform:
             return f"torch.empty({size}).uniform_({args[0]!r}, {args[1]!r})"
         if function is draw.integers:

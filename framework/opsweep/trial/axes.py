@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from opsweep.backends import backend_names, get_backend
+from opsweep.backends.tensix import parse_memory_config
 from opsweep.errors import InputError, unknown
 from opsweep.formats import get_format
 from opsweep.inputs import parse_range, parse_shape, resolve_scalar
@@ -48,12 +49,19 @@ def _environment(value: Any) -> dict[str, str]:
     return value
 
 
+def _memory_config(value: Any) -> Any:
+    """Names and dicts are checked here. Any other value is a library's own, for its backend to read."""
+    if isinstance(value, str | dict):
+        parse_memory_config(value)
+    return value
+
+
 _OF_OPERAND: dict[str, Callable[[Any], Any]] = {
     "shape": parse_shape,
     "dtype": lambda value: get_format(value).name,
     "layout": lambda value: _choice("layout", value, LAYOUTS),
     "range": parse_range,
-    "memory_config": lambda value: value,
+    "memory_config": _memory_config,
 }
 _OPERAND_OF = {
     f"{name}_{field}": name for name in map(operand_name, ("grad", *INPUTS)) for field in _OF_OPERAND

@@ -103,9 +103,11 @@ def _judge(call: Call, index: int, expected: Tensor, actual: Tensor, backend: Ba
         return compare(as_integers(expected, actual, form.torch_dtype), actual, form, **options)
     expected, allowed = expected.double(), allowance(call, backend, form)
     # Noise only ever loosens the verdict and costs more than it, so it is left out until it is needed.
-    if (call.op, form) not in _NOISY:
+    if call.thresholds or (call.op, form) not in _NOISY:
         result = compare(expected, actual, form, budget=allowed.budget, **options)
-        if result.passed or result.atol is None or not (call.op.noise or call.sums_gradients):
+        # Thresholds replace the budget, but for a PCC that is undefined.
+        replaced = call.thresholds and (result.pcc is not None or set(call.thresholds) != {"pcc"})
+        if result.passed or replaced or result.atol is None or not (call.op.noise or call.sums_gradients):
             return result
     scale = noise(call, index, expected, allowed).div_(allowed.unit)
     result = compare(expected, actual, form, budget=allowed.budget, scale=scale, **options)

@@ -50,7 +50,11 @@ def draw(plan: Plan) -> Call:
     """Draw the operands in order, `grad` first."""
     # What torch.manual_seed does for the CPU, without its far slower visit to every other device type.
     torch.default_generator.manual_seed(plan.data_seed)
-    return bind(plan, [drawing.draw(slot.shape, slot.range, FORMATS[slot.dtype]) for slot in plan.operands])
+    tensors = [
+        drawing.draw(slot.shape, slot.range, FORMATS[slot.dtype], plan.drawn_coarsely(slot))
+        for slot in plan.operands
+    ]
+    return bind(plan, tensors)
 
 
 def bind(plan: Plan, tensors: Sequence[Tensor]) -> Call:
