@@ -65,6 +65,8 @@ def test_every_composite_runs_on_padded_blocks_in_mixed_formats():
         {"op": "logit", "epsilon": 0.2},
         {"op": "logit_bw", "epsilon": 0.2},
         {"op": "atan2", "range": "special(-3, 3, values=[0], share=0.5)"},
+        {"op": "sqrt_bw", "dtype": "bfloat16", "range": "special(-3, 3, values=[0])"},
+        {"op": "xlogy_bw", "grad_range": (1, 2), "range": "special(-3, 3, values=[0])"},
         {"op": "hypot", "shape": []},
         {"op": "hypot", "input_b_shape": [8, 1]},
         {"op": "hypot", "output_dtype": "bfloat8_b", "input_b_shape": [1]},

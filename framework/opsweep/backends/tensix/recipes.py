@@ -162,6 +162,10 @@ def _modulo_bw(rounding: str) -> Callable[..., tuple[Stored, ...]]:
     return modulo_bw
 
 
+def _xlogy_bw(grad: Stored, a: Stored, b: Stored) -> tuple[Stored, ...]:
+    return grad * b.log().where(a.ne(0) + b.gt(0), 0.0), grad * (a * b.reciprocal())
+
+
 def _addcdiv_bw(grad: Stored, a: Stored, b: Stored, c: Stored, value: float) -> tuple[Stored, ...]:
     return grad, grad * value * c.reciprocal(), -grad * value * b * c.square().reciprocal()
 
@@ -234,7 +238,7 @@ RECIPES: dict[str, Callable[..., Any]] = {
     "sinh_bw": lambda grad, a: grad * a.cosh(),
     "softplus_bw": _softplus_bw,
     "softsign_bw": _chain(lambda x: (x.abs() + 1) ** -2),
-    "sqrt_bw": lambda grad, a: (grad * (a.sqrt() * 2).reciprocal()).into(a),
+    "sqrt_bw": lambda grad, a: (grad * (a.sqrt() * 2).reciprocal()).into(a).where(a.ge(0), math.nan),
     "square_bw": lambda grad, a: grad * 2 * a,
     "tan_bw": lambda grad, a: grad * (a.tan().square() + 1),
     "tanh_bw": lambda grad, a: (grad * (1 - a.tanh().square())).into(a),
@@ -250,7 +254,7 @@ RECIPES: dict[str, Callable[..., Any]] = {
     "mul_bw": lambda grad, a, b: ((grad * b).into(a), (grad * a).into(b)),
     "remainder_bw": _modulo_bw("floor"),
     "squared_difference_bw": _squared_difference_bw,
-    "xlogy_bw": lambda grad, a, b: (grad * b.log(), grad * (a * b.reciprocal())),
+    "xlogy_bw": _xlogy_bw,
     "addcdiv_bw": _addcdiv_bw,
     "addcmul_bw": lambda grad, a, b, c, value: (grad, grad * c * value, grad * b * value),
     "lerp_bw": lambda grad, a, b, c: (grad * (1 - c), grad * c, grad * (b - a)),
