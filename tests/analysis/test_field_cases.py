@@ -11,8 +11,10 @@ from opsweep.analysis.triage.causes import with_causes
 from opsweep.model import Selection
 from opsweep.modules.folder import bundled_folder, find_folder
 from opsweep.values import plain
+from support import ROOT
 
-RULE_7 = "round_mode is floor or trunc, unless grad_dtype is bfloat8_b and input_a_dtype and input_b_dtype are bfloat16"
+RULE_7 = "round_mode is floor or trunc, unless grad_dtype is bfloat8_b "
+    "and both input_a_dtype and input_b_dtype are bfloat16"
 
 
 def groups(lab, folder=None, **selection):
@@ -62,6 +64,12 @@ def test_unsupported_data_type_from_the_sweep_to_the_fix(lab):
         ("XFAIL", "XPASS")
     ] * 28
     assert not changes.regressions
+
+
+def test_the_checked_in_baseline_holds(lab):
+    """If this fails after a deliberate change, results/README.md says how to write the file again."""
+    lab.run("quickstart eltwise reduction data_movement", sweeps=str(bundled_folder()))
+    assert diff(lab.store, str(ROOT / "results/baseline-field-cases.jsonl")).changes == []
 
 
 def test_zeros_on_one_architecture(lab):

@@ -176,12 +176,24 @@ def ttnn(label, payload=None):
 @pytest.mark.parametrize(
     ("rule", "text", "params"),
     [
-        (lambda v: v["input_spec"]["input_shape"][-1] % 32, "the last dimension of input_spec.input_shape is not a multiple of 32", ("input_spec",)),
-        (lambda v: v["input_spec"]["X"] > 4 and "bfloat8_b" in str(v), "input_a_dtype is ttnn.bfloat8_b and input_spec.X is at least 6", ("input_a_dtype", "input_spec")),
+        (
+            lambda v: v["input_spec"]["input_shape"][-1] % 32,
+            "the last dimension of input_spec.input_shape is not a multiple of 32",
+            ("input_spec",),
+        ),
+        (
+            lambda v: v["input_spec"]["X"] > 4 and "bfloat8_b" in str(v),
+            "input_a_dtype is ttnn.bfloat8_b and input_spec.X is at least 6",
+            ("input_a_dtype", "input_spec"),
+        ),
         (lambda v: "SHARDED" in str(v), "input_memory_config is sharded", ("input_memory_config",)),
-        (lambda v: v["config"]["$value"][2]["Config"]["per_core_M"] == 2, "config.per_core_M is 2", ("config",)),
+        (
+            lambda v: v["config"]["$value"][2]["Config"]["per_core_M"] == 2,
+            "config.per_core_M is 2",
+            ("config",),
+        ),
     ],
-)  # fmt: skip
+)
 def test_the_values_of_tt_metal_modules_are_understood(rule, text, params):
     memories = ["DRAM", "L1", "L1_HEIGHT_SHARDED", "L1_WIDTH_SHARDED"]
     vectors = grid(
@@ -227,6 +239,11 @@ def test_one_seed_that_fails_and_passes_is_flaky_only_within_a_run():
     before = failing_where(VECTORS, lambda v: v["mode"] == "a")
     for later, verdict in [({"repeat": 1}, "flaky"), ({"run_id": "after the fix"}, "")]:
         assert triage([*before, *(result(v, **later) for v in VECTORS)]).groups[0].repeatability == verdict
+
+
+def test_any_text_can_be_a_value():
+    (group,) = triage(failing_where(grid(name=["\ud800", "é"], n=[1, 2]), lambda v: v["name"] == "é")).groups
+    assert group.rule == "name is é"
 
 
 def test_the_order_of_results_changes_nothing():

@@ -13,8 +13,8 @@ from opsweep.analysis.triage.table import Table
 
 AXES = {
     "shape": [
-        [7], [64], [32, 32], [20, 48], [64, 100], [1, 16], [3, 32, 64], [2, 33, 96], [4, 128, 17], [5, 16, 256],
-        [1, 1, 32, 32], [3, 2, 192, 32], [2, 3, 50, 80], [6, 12, 256, 255],
+        [7], [64], [32, 32], [20, 48], [64, 100], [1, 16], [3, 32, 64], [2, 33, 96], [4, 128, 17],
+        [5, 16, 256], [1, 1, 32, 32], [3, 2, 192, 32], [2, 3, 50, 80], [6, 12, 256, 255],
     ],
     "dtype": ["float32", "bfloat16", "bfloat8_b"],
     "input_b_dtype": ["bfloat16", "bfloat8_b"],
@@ -103,7 +103,11 @@ def test_chance_earns_no_rule(size, failures):
         (lambda v: v["stride"] > 2, "stride is at least 3", ["stride"]),
         (lambda v: len(v["shape"]) == 2, "the rank is 2", ["shape"]),
         (lambda v: math.prod(v["shape"]) > 10_000, "the element count is at least 20,480", ["shape"]),
-        (lambda v: v["range"][0] < 0 and v["layout"] == "tile", "layout is tile and range holds zero", ["layout", "range"]),
+        (
+            lambda v: v["range"][0] < 0 and v["layout"] == "tile",
+            "layout is tile and range holds zero",
+            ["layout", "range"],
+        ),
         (lambda v: v["dtype"] != v["input_b_dtype"], "the dtypes are mixed", ["dtype", "input_b_dtype"]),
         (
             lambda v: "bfloat8_b" in (v["dtype"], v["input_b_dtype"]),
@@ -126,7 +130,7 @@ def test_chance_earns_no_rule(size, failures):
             ["dtype", "layout", "stride"],
         ),
     ],
-)  # fmt: skip
+)
 def test_a_rule_reads_well_and_names_its_axes(rule, text, params):
     (group,) = triage(failing_where(GRID[::7], rule)).groups
     assert (group.rule, sorted(group.params), group.precision, group.recall) == (text, sorted(params), 1, 1)

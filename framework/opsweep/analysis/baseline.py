@@ -18,6 +18,7 @@ DEFAULT_BASELINE = "results/baseline.jsonl"
 VERSION = 1
 MAX_LINE = 10_000_000
 _HEADER = "opsweep_baseline"
+_Name = Annotated[str, msgspec.Meta(pattern=r"^\S(.*\S)?$")]
 _RAN = Literal[
     "PASS",
     "XPASS",
@@ -31,10 +32,10 @@ _RAN = Literal[
 
 
 class Entry(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
-    module: str
+    module: _Name
     suite: str
     vector_id: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{16}$")]
-    backend: str
+    backend: _Name
     arch: str
     status: _RAN
     pcc: float | None = None
@@ -48,6 +49,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
         return self.module, self.suite, self.vector_id, self.backend, self.arch
 
 
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 _decode = msgspec.json.Decoder(Entry, strict=False).decode
 
 
@@ -65,9 +67,8 @@ def write_baseline(path: Path, entries: Iterable[Entry]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with unfinished.open("wb") as file:
-            in_order = sorted(entries, key=lambda each: each.key)
-            file.write(msgspec.json.Encoder().encode_lines([{_HEADER: VERSION}, *in_order]))
+        lines = [{_HEADER: VERSION}, *msgspec.to_builtins(sorted(entries, key=lambda each: each.key))]
+        unfinished.write_text("".join(f"{_encode(line)}\n" for line in lines), "ascii", newline="\n")
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)
@@ -116,7 +117,7 @@ def _fields(line: str) -> dict[str, Any]:
 
 
 def _check_header(line: str) -> int:
-    version = str(_fields(line).get(_HEADER, ""))
+    version = str(_fields(line).get(_HEADER, "")).removesuffix(".0")
     if not version:
         raise InputError(f'this is no baseline: one starts with {{"{_HEADER}":{VERSION}}}')
     if version != str(VERSION):
@@ -131,7 +132,7 @@ def _entry(line: str) -> Entry:
         fields = {name: value for name, value in _fields(line).items() if value is not None}
     for name in fields.keys() - set(Entry.__struct_fields__):
         raise unknown("field", name, Entry.__struct_fields__)
-    for name, case in (("status", str.upper), ("vector_id", str.lower)):
+    for name, case in (("status", str.upper), ("vector_id", str.lower), ("module", str), ("backend", str)):
         if isinstance(fields.get(name), str):
             fields[name] = case(fields[name].strip())
     return msgspec.convert(fields, Entry, strict=False)

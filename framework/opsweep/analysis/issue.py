@@ -72,8 +72,9 @@ def _when(group: Group) -> list[str]:
     else:
         lines = [
             f"**Rule:** {text(group.rule)}.",
-            f"{group.count:,} failures in {text(', '.join(group.modules))}. Of the vectors where the rule holds, "
-            f"{percent(group.precision)} fail, and it holds for {percent(group.recall)} of those that fail.",
+            f"{group.count:,} failures in {text(', '.join(group.modules))}. "
+            f"Of the vectors where the rule holds, {percent(group.precision)} fail, "
+            f"and it holds for {percent(group.recall)} of those that fail.",
         ]
     repeats = group.repeatability and text(f"{group.repeatability.capitalize()}: {group.repeats}.")
     return [*lines, "\n".join(f"- {text(each)}" for each in group.symptoms), repeats]

@@ -5,14 +5,14 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from opsweep.model import Result
+from opsweep.model import FAILURES, Result, Status
 
+FAILED: tuple[Status, ...] = (*FAILURES, "XFAIL")
 INACCURATE = "inaccurate"
 ALL_ZERO = "output is all zero, reference is not"
 NON_FINITE = "wrong NaN or infinity"
 
 _LENGTH = 400
-_TAIL = 3000
 _CHATTER = re.compile(r"\s(?:backtrace:|Traceback \(most recent|Exception raised from|frame #0).*", re.DOTALL)
 _PATH = re.compile(r"(?<![\w.)\]])(?:[~.]{0,2}(?:/[\w.+@-]+)+|[\w.+-]+(?:/[\w.+@-]+)+\.[a-z]\w*)(?::\d+)*")
 _CODE = re.compile(r"(?i:\b(?:code|status|errno|signal|error)) (?=\d{1,4}\b(?![.,]\d))")
@@ -60,10 +60,12 @@ class Signature(Struct, frozen=True, gc=False):
 def signature(result: Result) -> Signature:
     if result.kind == "mismatch":
         return Signature(result.kind, symptom(result.message))
-    return _signature(result.kind or "exception", result.message, result.trace[-_TAIL:])
+    # Of a traceback, only the last frame counts.
+    start = 0 if result.kind == "crash" else result.trace.rfind('\n  File "') + 1
+    return _signature(result.kind or "exception", result.message, result.trace[start:])
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _signature(kind: str, message: str, trace: str) -> Signature:
     if kind == "timeout":  # where a hang is caught is chance
         return Signature(kind, "timed out")

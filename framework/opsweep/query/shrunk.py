@@ -14,12 +14,13 @@ from opsweep.values import dumps, fragment_hash, plain
 
 _MARK = "shrunk="
 _KEPT = ("run_id", "vector_id", "backend", "arch", "status", "kind", "data_seed", "message", "pcc", "extra")
+_TRACE = 3000
 
 
 def put_shrunk(store: Store, result: Result) -> None:
     """`result.run_id` is the run of the failure that it came from."""
     fields = asdict(result)
-    text = _MARK + dumps({name: fields[name] for name in _KEPT})
+    text = _MARK + dumps({name: fields[name] for name in _KEPT} | {"trace": result.trace[-_TRACE:]})
     digest = f"{fragment_hash(f'{text}{result.time}'):016x}"
     version = Suite(result.module, result.suite, result.tag, digest, 1, 0, text, result.time, archived=True)
     store.put_suite(version, [result.vector])
@@ -33,7 +34,7 @@ def shrunk_results(store: Store, vector_ids: Collection[str]) -> dict[str, Resul
             fields = plain(suite.thinning.removeprefix(_MARK))
             for vector in store.vectors(suite) if fields["vector_id"] in vector_ids else ():
                 found[vector.id] = Result(
-                    **{name: fields[name] for name in _KEPT},
+                    **{name: fields[name] for name in (*_KEPT, "trace")},
                     repeat=0,
                     module=suite.module,
                     suite=suite.name,

@@ -77,7 +77,6 @@ def _entry(module: str, state: State) -> Entry:
 
 def _settled(entry: Entry, before: Entry | None) -> Entry:
     """The last digit of a PCC differs between machines, and is no reason to change a line."""
-    if before and before.pcc is not None and entry.pcc is not None:
-        if abs(before.pcc - entry.pcc) < 1.5 * 10**-PCC_DIGITS:
-            return replace(entry, pcc=before.pcc)
-    return entry
+    if before is None or before.pcc is None or entry.pcc is None:
+        return entry
+    return replace(entry, pcc=before.pcc) if abs(before.pcc - entry.pcc) < 1.5 * 10**-PCC_DIGITS else entry

@@ -73,16 +73,14 @@ def drifts(old: State, new: State, factor: float) -> list[tuple[str, str]]:
     errors = [("PCC", old.pcc, new.pcc, _LEAST_PCC)]
     if before and after:
         errors.append(("ULP", before.ulp, after.ulp, _LEAST_ULP))
-    # Other data has another error.
-    for name, was, now, least in (
-        errors if not (before and after) or before.data_seed == after.data_seed else ()
-    ):
-        if was is not None and now is not None and was != now:
-            if way := _moved(*((1 - was, 1 - now) if name == "PCC" else (was, now)), factor, least):
-                found.append(
-                    ("less_accurate" if way > 0 else "more_accurate", f"{name} {was:.6g} -> {now:.6g}")
-                )
-                break
+        errors *= before.data_seed == after.data_seed  # other data has another error
+    for name, was, now, least in errors:
+        if was is None or now is None:
+            continue
+        sizes = (1 - was, 1 - now) if name == "PCC" else (was, now)
+        if way := _moved(*sizes, factor, least):
+            found.append(("less_accurate" if way > 0 else "more_accurate", f"{name} {was:.6g} -> {now:.6g}"))
+            break
     if before and after and not new.failed:
         name = "duration_ms" if None in (before.e2e_ms, after.e2e_ms) else "e2e_ms"
         was, now = getattr(before, name), getattr(after, name)

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from opsweep import query
 from opsweep.analysis.diff.changes import CHANGES, DRIFT, REGRESSIONS, Change, drifts, verdict_change
 from opsweep.analysis.diff.sides import BaselineSide, Side, State, States, StoredSide, find_side, previous_run
+from opsweep.analysis.signature import FAILED
 from opsweep.errors import InputError
-from opsweep.model import FAILURES, Run, Selection
+from opsweep.model import Run, Selection
 from opsweep.store import Store
 
 _EVERYTHING = Selection()
@@ -85,9 +86,8 @@ def _run_before(store: Store, side: Side) -> str:
 
 
 def _suspects(old: Side, new: Side, module: str) -> tuple[States, States]:
-    failed = (*FAILURES, "XFAIL")
-    stopped = ("NOT_RUN",) * (new.not_run(module) > old.not_run(module))
-    olds, news = old.states(module, failed), new.states(module, failed + stopped)
+    stopped = new.not_run(module) > old.not_run(module)
+    olds, news = old.states(module, FAILED), new.states(module, (*FAILED, "NOT_RUN") if stopped else FAILED)
     if len(old.runs) > 1 or len(new.runs) > 1:  # a later run of the commit may have passed
         return old.states(module, ids={*olds, *news}), new.states(module, ids={*olds, *news})
     return old.states(module, ids=news.keys() - olds) | olds, new.states(

@@ -11,7 +11,7 @@ from opsweep import query
 from opsweep.analysis.baseline import Entry, baseline_path, read_baseline
 from opsweep.analysis.signature import signature
 from opsweep.errors import InputError, unknown
-from opsweep.model import PASSES, Result, Run, Selection, Status
+from opsweep.model import PASSES, Result, Run, Selection, Status, Suite
 from opsweep.query.history import git
 from opsweep.store import Filter, Store
 from opsweep.values import Where
@@ -117,8 +117,8 @@ class StoredSide:
             yield from self._store.results(chosen)
 
     @cached_property
-    def _suites(self) -> dict[tuple[str, str], list]:
-        tags, versions = {each.tag for each in self._counts}, {}
+    def _suites(self) -> dict[tuple[str, str], list[Suite]]:
+        tags, versions = {each.tag for each in self._counts}, dict[tuple[str, str], list[Suite]]()
         for each in self._store.suites():
             if each.tag in tags:
                 versions.setdefault((each.module, each.name), []).append(each)
@@ -161,9 +161,9 @@ def find_side(store: Store, name: str, selection: Selection) -> Side:
     if not bare:
         raise InputError("a side of the diff is empty; name a run, commit, backend or baseline")
     runs = store.runs()
-    if not kind and not any(run.id == name for run in runs):
-        if name == "baseline" or name.endswith((".jsonl", ".json")) or Path(name).is_file():
-            return BaselineSide(baseline_path() if name == "baseline" else Path(name), selection)
+    names_a_run = any(run.id == name for run in runs)
+    if not names_a_run and (name == "baseline" or name.endswith((".jsonl", ".json")) or Path(name).is_file()):
+        return BaselineSide(baseline_path() if name == "baseline" else Path(name), selection)
     chosen = Filter(vector_ids=selection.vector_ids, tag=selection.tag)
 
     def of_runs(label: str, found: list[Run]) -> StoredSide:
@@ -171,9 +171,7 @@ def find_side(store: Store, name: str, selection: Selection) -> Side:
             store, label, found, replace(chosen, run_ids=tuple(run.id for run in found)), selection
         )
 
-    if kind == "run" or (
-        not kind and (bare.partition("~")[0] == "last" or any(run.id == bare for run in runs))
-    ):
+    if kind == "run" or (not kind and (bare.partition("~")[0] == "last" or names_a_run)):
         run = query.find_run(store, bare)
         return of_runs(f"run {run.id}", [run])
     backends = {each for run in runs for each in run.backend.split(",")}

@@ -145,7 +145,8 @@ class _Judge:
             now = f'{"fails with" if result.failed else "is not run:"} "{quote(result.message, 200)}"'
         raise InputError(
             f'vector {failure.vector_id} failed with "{quote(failure.message)}", and now {now}\n'
-            f"module {failure.module} or its op has changed since the run, or the failure is flaky; run it again"
+            f"module {failure.module} or its op has changed since the run, "
+            "or the failure is flaky; run it again"
         )
 
     def attempt(self, params: str, seed: int) -> Result | None:

@@ -1,4 +1,4 @@
-"""What makes one vector simpler than another, and the simpler ones to try. Parameters are their stored JSON."""
+"""What makes one vector simpler than another, and which to try. Parameters are their stored JSON."""
 
 import json
 import math

@@ -9,15 +9,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from opsweep import query
-from opsweep.analysis.signature import Signature, signature
+from opsweep.analysis.signature import FAILED, Signature, signature
 from opsweep.analysis.triage.faults import Evidence, Fault, find_faults
 from opsweep.analysis.triage.groups import Group, describe
 from opsweep.analysis.triage.rules import Rule
 from opsweep.errors import InputError
-from opsweep.model import FAILURES, PASSES, Result, Selection
+from opsweep.model import PASSES, Result, Selection
 from opsweep.store import Store
 
-FAILED = (*FAILURES, "XFAIL")
 MAX_SIGNATURES = 30
 """For one module. Messages that all differ would otherwise take a search each."""
 _RULES_TRIED = 12

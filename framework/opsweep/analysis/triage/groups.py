@@ -75,7 +75,8 @@ def describe(faults: Sequence[Fault]) -> Group:
     example = _example(faults[0], rule)
     failures = [fault.evidence.results[at] for fault in faults for at in fault.members.tolist()]
     weights = np.concatenate([fault.evidence.weights[fault.members] for fault in faults])
-    text, params, precision, recall = None, (), None, None
+    text = precision = recall = None
+    params: tuple[str, ...] = ()
     if rule:
         hits, misses, failing = np.sum([fault.tally(rule) for fault in faults], axis=0).tolist()
         text, params, precision, recall = str(rule), rule.params, hits / (hits + misses), hits / failing

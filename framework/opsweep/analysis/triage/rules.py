@@ -113,7 +113,8 @@ def _phrases(conditions: Sequence[Condition], conjunction: str) -> list[str]:
     for subject, claim in (each.words() for each in conditions):
         subjects.setdefault((claim, "" if claim else subject), []).append(subject)
     return [
-        listing(names, conjunction)
+        "both " * (len(names) == 2 and conjunction == "and")
+        + listing(names, conjunction)
         + (f" {'are' if len(names) > 1 and conjunction == 'and' else 'is'} {claim}" if claim else "")
         for (claim, _), names in subjects.items()
     ]

@@ -86,7 +86,7 @@ class _Search:
         return covered
 
     def _tally(self, mask: np.ndarray) -> tuple[int, int]:
-        return np.count_nonzero(mask[: self._wanted]), np.count_nonzero(mask[self._wanted :])
+        return int(np.count_nonzero(mask[: self._wanted])), int(np.count_nonzero(mask[self._wanted :]))
 
     def _error_bits(self, hits: np.ndarray, misses: np.ndarray, wanted: int, unwanted: int) -> np.ndarray:
         choose, left = self._candidates.log_choose, wanted - hits

@@ -1,5 +1,6 @@
 """One module's cases as numbers. A feature is worked out once for each value of its axis, not each case."""
 
+import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
@@ -12,11 +13,10 @@ import numpy as np
 
 from opsweep.analysis.parts import parts, read
 from opsweep.analysis.triage.features import Feature, comparable, features_across, features_of
-from opsweep.errors import InputError
 from opsweep.model import Result
 
 _FACTS = ("backend", "arch")
-_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _NOTHING = msgspec.Raw()
 
 
@@ -44,6 +44,17 @@ def _value(axis: str, text: bytes) -> _Value:
     return value
 
 
+def _split(params: str) -> dict[str, Any]:
+    """The stored text of each value."""
+    try:
+        return _decode(params)
+    except msgspec.DecodeError:  # it refuses a lone surrogate, which Python's strings allow
+        return {
+            name: json.dumps(value, separators=(",", ":")).encode()
+            for name, value in json.loads(params).items()
+        }
+
+
 def factorize(items: Iterable[Hashable]) -> tuple[np.ndarray, list[Any]]:
     """A code for each item, and the distinct items in order of appearance."""
     codes: defaultdict[Hashable, int] = defaultdict(count().__next__)
@@ -56,10 +67,7 @@ class Table:
     def __init__(self, cases: Sequence[Result]) -> None:
         self.columns: dict[Feature, Column] = {}
         self.sources: list[np.ndarray] = []
-        try:
-            vectors = [_split(case.params) for case in cases]
-        except msgspec.DecodeError as error:
-            raise InputError(f"can't read the stored parameters of {cases[0].module}: {error}") from None
+        vectors = [_split(case.params) for case in cases]
         alike: dict[str, dict[str, tuple[int, list[dict[str, Any]]]]] = {"dtypes": {}, "shapes": {}}
         for axis in dict.fromkeys(axis for names in dict.fromkeys(map(tuple, vectors)) for axis in names):
             codes, texts = factorize(map(bytes, map(methodcaller("get", axis, _NOTHING), vectors)))
@@ -86,7 +94,7 @@ class Table:
             for feature, values in zip(features, columns, strict=True):
                 by_feature.setdefault(feature, {}).update(zip(theirs, values, strict=True))
         for feature, known in by_feature.items():
-            by_code = list(map(known.get, range(len(readings)), repeat(feature.absent)))
+            by_code: list[Any] = list(map(known.get, range(len(readings)), repeat(feature.absent)))
             position = dict(zip(sorted(set(by_code)), count()))
             of_code = np.fromiter(map(position.__getitem__, by_code), np.intp)
             self.columns[feature] = Column(len(self.sources), list(position), of_code)

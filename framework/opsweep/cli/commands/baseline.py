@@ -52,6 +52,5 @@ def command(
     with open_store(store) as opened:
         done = accept(opened, path, f"run:{run_id}" if run_id else source or "last", selection, afresh=afresh)
     dropped = f"; {done.dropped:,} dropped" * bool(done.dropped)
-    say(
-        f"{path} has {done.source}: {done.passes:,} pass, {done.failures:,} fail ({done.new_failures:,} newly accepted){dropped}"
-    )
+    failures = f"{done.failures:,} fail ({done.new_failures:,} newly accepted)"
+    say(f"{path} has {done.source}: {done.passes:,} pass, {failures}{dropped}")

@@ -23,7 +23,9 @@ Examples:
 @click.argument("after", default="last")
 @options.places
 @options.select_vectors
-@options.listed("--fail-on", "fail_on", "CHANGE", "Exit with 1 on these too, such as less_accurate or slower.")
+@options.listed(
+    "--fail-on", "fail_on", "CHANGE", "Exit with 1 on these too, such as less_accurate or slower."
+)
 @click.option(
     "--drift",
     type=click.FloatRange(1, min_open=True),

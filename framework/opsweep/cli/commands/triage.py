@@ -63,15 +63,11 @@ def command(
     if not found.groups:
         say("Nothing to triage: no selected result is a failure.")
         return
+    total = found.failures + found.passes
     groups = f"{len(found.groups):,} group{'s' * (len(found.groups) > 1)}"
-    rest = (
-        f"; {found.left_out:,} more are in smaller groups" + " (--limit 0)" * bool(limit)
-        if found.left_out
-        else ""
-    )
-    say(
-        f"\n{found.failures - found.left_out:,} of {found.failures + found.passes:,} results fail, in {groups}{rest}."
-    )
+    say(f"\n{found.failures - found.left_out:,} of {total:,} results fail, in {groups}.")
+    if found.left_out:
+        say(f"{found.left_out:,} more fail, in smaller groups; --limit or a narrower selection shows them.")
     say(f"Next: {command_line('shrink', '--vector-id', found.groups[0].example.vector_id)}")
 
 
@@ -95,7 +91,8 @@ def _show(records: Iterable[Any]) -> None:
             "symptoms": "\n".join(group["symptoms"]),
             "repeats": group["repeatability"] and f"{group['repeatability']}: {group['repeats']}",
             "cause": group["explanation"] and f"{group['cause'] or 'unknown'}: {group['explanation']}",
-            "example": f"{example['vector_id']}, data seed {cell(example['data_seed'])}\n{cell(example['params'])}",
+            "example": f"{example['vector_id']}, data seed {cell(example['data_seed'])}",
+            "": cell(example["params"]),
             "message": "\n".join(example["message"].splitlines()[:4])[:400],
         }
         click.echo("\n" * (number > 1), nl=False)
