@@ -11,6 +11,7 @@ import sys
 from collections import Counter, defaultdict
 from itertools import chain, zip_longest
 from pathlib import Path
+from statistics import mean
 
 from opsweep.generation import generate
 from opsweep.generation.thinning import Thinning
@@ -76,7 +77,7 @@ def run_samples(folder: SweepFolder, selection: Selection, most: int) -> dict[st
             module: [vector for vector in chain(*zip_longest(*suites)) if vector][:most]
             for module, suites in by_suite.items()
         }
-        pool = Pool(Job(folder, "ttnn-cpu", preload=folder.checkout.preload), template)
+        pool = Pool(Job(folder, "ttnn-cpu"), template)
         try:
             for start in range(0, most, 2):
                 open_modules = [module for module in samples if not has_verdict(results[module])]
@@ -93,9 +94,7 @@ def run_samples(folder: SweepFolder, selection: Selection, most: int) -> dict[st
 def report_verdicts(results: dict[str, list[Result]]) -> None:
     for title, prefix in (("eltwise modules", "eltwise."), ("all modules", "")):
         if reached := [has_verdict(each) for module, each in results.items() if module.startswith(prefix)]:
-            print(
-                f"{title} with a verdict: {sum(reached)} of {len(reached)} ({sum(reached) / len(reached):.1%})"
-            )
+            print(f"{title} with a verdict: {sum(reached)} of {len(reached)} ({mean(reached):.1%})")
     for (status, kind), count in Counter((r.status, r.kind) for r in chain(*results.values())).most_common():
         print(f"  {count:5} {status} {kind or ''}")
     print("modules without one:")

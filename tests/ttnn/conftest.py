@@ -22,6 +22,10 @@ def check_with_pcc(expected, actual, pcc=0.9999):
     pair = torch.stack([expected.flatten(), actual.flatten()]).double().nan_to_num(0, 0, 0)
     found = torch.corrcoef(pair)[0, 1].nan_to_num(0).item()
     return found >= pcc, str(found)
+
+
+def assert_with_pcc(expected, actual):
+    assert check_with_pcc(expected, actual)[0]
 """
 
 
@@ -60,7 +64,7 @@ def _mock_cluster(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def openable():
-    """`open_device` wants the kernel compiler, SFPI, which no registry has. This one can only say its version.
+    """`open_device` wants the kernel compiler, SFPI, which no registry has. This one only has a version.
 
     That version picks the firmware that the wheel ships, so it must be the wheel's. A valid op then gets as
     far as "Failed to generate binaries".

@@ -10,7 +10,7 @@ CASES = """
 import torch
 import torch.nn.functional as F
 import ttnn
-from tests.ttnn.utils_for_testing import check_with_pcc
+from tests.ttnn.utils_for_testing import assert_with_pcc, check_with_pcc
 
 X = torch.linspace(-3, 3, 64 * 32).reshape(64, 32).bfloat16()
 
@@ -53,7 +53,12 @@ def pass_in_place_and_output_tensor():
     a, out = put(X), put(torch.zeros_like(X))
     ttnn.add_(a, a)
     ttnn.neg(a, output_tensor=out)
-    return same(-2 * X, out)
+    assert out.to_list()[0][0] == 6
+    return same(-2 * X.reshape(32, 64), out.reshape(32, 64))
+
+
+def pass_where_keeps_the_dtype_of_its_values():
+    return ttnn.where(put(X > 0, ttnn.bfloat8_b), put(X), put(-X)).dtype == ttnn.bfloat16, ""
 
 
 def pass_operators_and_slices():
@@ -73,7 +78,8 @@ def pass_indices_and_integers():
 
 
 def pass_complex():
-    (gradient,) = ttnn.conj_bw(*[ttnn.complex_tensor(put(X), put(2 * X))] * 2, memory_config=ttnn.L1_MEMORY_CONFIG)
+    number = ttnn.complex_tensor(put(X), put(2 * X))
+    (gradient,) = ttnn.conj_bw(number, number, memory_config=ttnn.L1_MEMORY_CONFIG)
     return same(-2 * X, gradient.imag)
 
 
@@ -90,6 +96,13 @@ def pass_convolution_and_pooling():
     return same(expected.permute(0, 2, 3, 1).reshape(1, 1, -1, 5), pooled)
 
 
+def pass_a_mode_that_changes_the_result():
+    image = X.reshape(1, 8, 8, 32).sin()
+    expected = F.interpolate(image.float().permute(0, 3, 1, 2), scale_factor=2, mode="bilinear")
+    actual = ttnn.upsample(put(image, layout=ttnn.ROW_MAJOR_LAYOUT), 2, mode="bilinear")
+    return same(expected.permute(0, 2, 3, 1), actual)
+
+
 def pass_creation():
     return same(torch.full((4, 4), 3.0), ttnn.full([4, 4], 3.0, device=DEVICE))
 
@@ -99,7 +112,7 @@ def fail_a_wrong_reference():
 
 
 def fail_the_modules_own_assertion():
-    assert ttnn.to_torch(ttnn.abs(put(X))).min() < 0
+    assert_with_pcc(X, ttnn.to_torch(ttnn.abs(put(X))))
 
 
 def fail_the_modules_own_bug():
@@ -108,6 +121,14 @@ def fail_the_modules_own_bug():
 
 def gap_ignores_the_argument():
     return same(X > 0, ttnn.gt(put(X), 0.0, activations=[ttnn.UnaryOpType.NEG]))
+
+
+def gap_input_grad():
+    return same(X, ttnn.neg_bw(put(X), put(X), input_grad=put(X))[0])
+
+
+def gap_are_not_on_the_device():
+    return same(X, ttnn.exp(ttnn.from_torch(X)))
 
 
 def gap_takes_no_argument():
@@ -193,7 +214,7 @@ def test_verdict(rows, case):
     assert row["status"] == status, row["message"]
     if expected == "gap":
         assert row["kind"] == "unsupported"
-        assert words.replace("_", " ") in row["message"]
+        assert words.replace("_", " ") in row["message"].replace("_", " ")
 
 
 def test_each_mapped_call_computes_what_the_catalog_means(rows):

@@ -28,7 +28,7 @@ class Checkout(Struct, frozen=True):
     preload: tuple[str, ...] = ()
     """Slow imports that nearly all of the modules make."""
     prepare: str | None = None
-    """`module:function`, called in a worker before the first import."""
+    """`module:function`, called in a worker before each import of a module."""
     repro_source: str = ""
     """Statements that do in a repro, once it has seeded, what `prepare` does to a module's `run`.
 

@@ -1,6 +1,7 @@
 """Importing a sweep module. This runs the user's code, so callers do it in a worker."""
 
 import os
+import re
 import sys
 import traceback
 from collections.abc import Iterator
@@ -82,11 +83,13 @@ def load_sweep(folder: SweepFolder, name: str) -> Sweep:
     if file == STANDALONE:
         return Sweep(name, standalone, {}, objects, DEFAULT_TIMEOUT, standalone.backend)
     _enter(folder.checkout)
+    if folder.checkout.prepare:
+        resolve_name(folder.checkout.prepare)()
     seed_everything(0)
     try:
         with _working_in(folder.checkout.root):
             module = _import(folder, name, file)
-            _check_contract(module)
+            _check_contract(module, file.read_bytes())
             # Generators among the axes run here, so this is part of the import too.
             suites = read_suites(module.parameters, objects)
     except (InputError, KeyboardInterrupt):
@@ -110,8 +113,6 @@ def _enter(checkout: Checkout) -> None:
     sys.path[:0] = checkout.paths
     # At the end, so that a sweep named `copy` or `torch` hides no library.
     sys.path += [str(Path(checkout.sweeps).parent), checkout.sweeps]
-    if checkout.prepare:
-        resolve_name(checkout.prepare)()
 
 
 @contextmanager
@@ -145,7 +146,7 @@ def _import(folder: SweepFolder, name: str, file: Path) -> ModuleType:
     return module
 
 
-def _check_contract(module: ModuleType) -> None:
+def _check_contract(module: ModuleType, source: bytes) -> None:
     if not hasattr(module, "parameters"):
         near = get_close_matches("parameters", [name for name in vars(module) if name[0] != "_"], 1, 0.7)
         near = [name for name in near if isinstance(getattr(module, name), dict)]
@@ -157,6 +158,20 @@ def _check_contract(module: ModuleType) -> None:
     for name in _FUNCTIONS:
         if hasattr(module, name) and not callable(getattr(module, name)):
             raise InputError(f"`{name}` must be a function, not {getattr(module, name)!r:.60}")
+    if not hasattr(module, "run"):
+        _check_spelling(module, source)
+
+
+def _check_spelling(module: ModuleType, source: bytes) -> None:
+    """A misspelt `kernel` would leave the backend's own op under test, and that would pass."""
+    functions = {name.lower(): name for name, value in vars(module).items() if callable(value)}
+    unknown = [lower for lower, name in functions.items() if name not in _FUNCTIONS and name[0] != "_"]
+    for name in _FUNCTIONS:
+        for near in [] if hasattr(module, name) else get_close_matches(name, unknown, cutoff=0.8):
+            found = functions[near]
+            # One that the module goes on to use is a helper with a similar name.
+            if len(re.findall(rf"\b{found}\b".encode(), source)) == 1:
+                raise InputError(f"nothing calls `{found}`; is it meant to be `{name}`?")
 
 
 def _cause(error: BaseException, file: Path | None = None) -> str:

@@ -1,7 +1,7 @@
 """Recognises a tt-metal checkout, and gives its modules what tt-metal's own scripts give them."""
 
 import random
-from contextlib import suppress
+import sys
 from pathlib import Path
 
 from opsweep.modules import Checkout
@@ -32,7 +32,7 @@ def recognise(folder: Path) -> Checkout | None:
                 paths=(str(sweeps.parent), str(root)),
                 root=str(root),
                 backend="ttnn",
-                preload=("torch", "ttnn", "pytest", f"{__name__}:warm_up"),
+                preload=(f"{__name__}:warm_up",),
                 prepare=f"{__name__}:prepare",
                 repro_source=_IN_A_REPRO,
             )
@@ -46,10 +46,9 @@ def warm_up() -> None:
 
 def prepare() -> None:
     random.randint = _randint_or_data_seed
-    with suppress(ImportError):  # which each module that needs ttnn will report
-        import ttnn
-
-        # Device fixtures still ask for it, though TT-NN has dropped that architecture.
+    # Device fixtures still ask for this, though TT-NN has dropped that architecture. Where they are about
+    # to run, the backend has imported ttnn.
+    if ttnn := sys.modules.get("ttnn"):
         vars(ttnn.device).setdefault("is_grayskull", lambda device=None: False)
 
 

@@ -106,7 +106,7 @@ def encode(value: Any) -> tuple[str, Any] | None:
 
 
 def _spell(value: Any) -> Any:
-    kind = type(value)
+    kind: Any = type(value)
     if value is None or kind in (bool, int, float):
         return value
     if kind in (list, tuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -68,7 +68,8 @@ class TtnnBackend(Backend):
         if self._prepared and not self._arch:
             import ttnn
 
-            self._arch = ttnn.get_arch_name()
+            with suppress(RuntimeError):  # a module's own fixture may have opened no card at all
+                self._arch = ttnn.get_arch_name()
         return self._arch
 
     def prepare(self) -> None:

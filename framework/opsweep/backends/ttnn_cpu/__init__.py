@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 EFFECTS = frozenset({"input_rounding", "output_rounding", "padding"})
 _FROM_TTNN = re.compile(
-    r"HostDevice|'ttnn[.']|ttnn\._ttnn|create_sharded_memory_config|TT_FATAL|TT_THROW|can't allocate memory|MemoryError"
+    r"HostDevice|'ttnn[.']|ttnn\._ttnn|create_sharded_memory_config|TT_FATAL|TT_THROW"
+    r"|can't allocate memory|MemoryError"
 )
-_IN_TTNN = re.compile(r'File "[^"]*/(ttnn/(operations/)?\w+|ttnn_cpu/\w+)\.py"')
 
 
 class TtnnCpuBackend(TtnnBackend):
@@ -64,15 +64,8 @@ class TtnnCpuBackend(TtnnBackend):
 
     def finish(self, outcome: Outcome, device: Any) -> Outcome:
         gap, computed, self._gap, self.computed = self._gap, self.computed, "", False
-        if not gap and outcome.kind == "exception":
-            # Only the module's own checks, and errors that it would raise beside a card too, are failures.
-            verdict = outcome.message.startswith("AssertionError")
-            if (
-                (computed and not verdict)
-                or _FROM_TTNN.search(outcome.message)
-                or _IN_TTNN.search(outcome.trace)
-            ):
-                gap = f"no verdict without a card: {brief(outcome.message)}"
+        if not gap and outcome.kind == "exception" and not _is_the_modules_own(outcome, computed):
+            gap = f"no verdict without a card: {brief(outcome.message)}"
         return Outcome("NOT_RUN", "unsupported", gap, outcome.trace) if gap else outcome
 
     def script(self, plan: Plan) -> None:
@@ -80,3 +73,13 @@ class TtnnCpuBackend(TtnnBackend):
 
     def device_script(self) -> None:
         return None
+
+
+def _is_the_modules_own(error: Outcome, computed: bool) -> bool:
+    """Whether an exception is the module's verdict, or one that it would raise beside a card too."""
+    import ttnn
+
+    folders = (Path(ttnn.__file__).parent, Path(__file__).parent)
+    if _FROM_TTNN.search(error.message) or any(f'File "{folder}/' in error.trace for folder in folders):
+        return False
+    return error.message.startswith("AssertionError") or not computed

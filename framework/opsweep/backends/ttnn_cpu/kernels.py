@@ -27,11 +27,10 @@ _DESTINATIONS = ("output_tensor", "optional_tensor", "optional_output_tensor")
 _PLACEMENT = re.findall(
     r"\w+",
     """applied_shard_scheme compute_config compute_kernel_config core_grid deallocate_input device
-    dram_slice_config embeddings_type fast_and_approximate_mode layout memory_config mode
+    dram_slice_config embeddings_type fast_and_approximate_mode layout memory_config
     numeric_stable output_layout output_tensor_shape output_tile pad_value padding_idx queue_id
     reallocate_halo_output slice_config sub_core_grids use_legacy use_multicore vector_mode""",
 )
-_PARTLY_PLACEMENT = ("program_config", "conv_config", "input_dtype")
 _DTYPE_NAMES = ("dtype", "output_dtype")
 _ELEMENTWISE = ("unary", "binary", "ternary")
 
@@ -44,6 +43,8 @@ class _Target:
     operands: list[Any]
     layout: Any
     memory_config: Any
+    destination: Any
+    """The tensors that the op overwrites, if any."""
 
     def dtype_for(self, result: torch.Tensor) -> Any:
         dtypes = [tensor.dtype for tensor in self.operands]
@@ -62,47 +63,59 @@ def compute(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], effects: Col
     if golden is None:
         raise Unsupported(f"ttnn.{name} has no golden function")
     bound = bind(op, args, {key: value for key, value in kwargs.items() if key not in ("queue_id", "cq_id")})
-    given = {each.name: value for each, value in bound.items() if value is not None}
-    operands = tensors_in([value for key, value in given.items() if key not in _DESTINATIONS])
-    destination = next((given[key] for key in _DESTINATIONS if key in given), None)
-    if destination is None and name.endswith("_"):
-        destination = operands[0]
-    elif name in ("copy", "assign") and "input_b" in given:
-        destination = given["input_b"]
-    like = next(iter(tensors_in(destination) or operands), None)
-    target = _Target(
-        like.dtype
-        if isinstance(destination, Resident)
-        else next(map(given.get, given.keys() & _DTYPE_NAMES), None),
-        operands,
-        given.get("layout", given.get("output_layout", OUTPUT_LAYOUTS.get(name, like and like.layout))),
-        given.get("memory_config", like and like.memory_config()),
-    )
-    arguments = {each: value for each, value in bound.items() if _bears_on_result(each, value, target)}
+    target = _target(name, {each.name: value for each, value in bound.items() if value is not None})
+    arguments = {each: value for each, value in bound.items() if _bears_on_result(each, value)}
     evaluate = partial(_evaluate, name, golden)
-    for each, value in arguments.items():
-        stated = each.name not in _PARTLY_PLACEMENT and not each.is_default(value)
-        if stated and not tensors_in(value) and not is_used(evaluate, arguments, each):
-            raise Unsupported(f"the golden function of ttnn.{name} ignores the argument {each.name!r}")
+    if name not in REFERENCES and (ignored := _first_ignored(evaluate, arguments)):
+        raise Unsupported(f"the golden function of ttnn.{name} ignores the argument {ignored!r}")
     result = evaluate(arguments)
     if result is None:
         raise Unsupported(f"the golden function of ttnn.{name} gives no result for these arguments")
     padded = None
     if "padding" in effects and _padding_matters(op, target):
-        padded = _on_padded_tiles(evaluate, arguments, operands[0].shape[-1])
+        padded = _on_padded_tiles(evaluate, arguments, target.operands[0].shape[-1])
     stored = _store(result, padded, target, "output_rounding" in effects)
-    if destination is None:
+    if target.destination is None:
         return stored
-    for old, new in zip(tensors_in(destination), tensors_in(stored), strict=True):
-        old.values = new.values.reshape(tuple(old.shape))
-    return destination
+    for old, new in zip(tensors_in(target.destination), tensors_in(stored), strict=True):
+        old.overwrite(new)
+    return target.destination
 
 
-def _bears_on_result(parameter: Parameter, value: Any, target: _Target) -> bool:
+def _target(name: str, given: dict[str, Any]) -> _Target:
+    operands = tensors_in([value for key, value in given.items() if key not in _DESTINATIONS])
+    if name == "where":  # its result follows the values, not the condition
+        operands.append(operands.pop(0))
+    destination = next((given[key] for key in _DESTINATIONS if key in given), None)
+    if destination is None and name.endswith("_"):
+        destination = operands[0]
+    elif name in ("copy", "assign") and "input_b" in given:
+        destination = given["input_b"]
+    like: Any = next(iter(tensors_in(destination) or operands), None)
+    stated = next((given[key] for key in _DTYPE_NAMES if key in given), None)
+    return _Target(
+        like.dtype if isinstance(destination, Resident) else stated,
+        operands,
+        given.get("layout", given.get("output_layout", OUTPUT_LAYOUTS.get(name, like and like.layout))),
+        given.get("memory_config", like and like.memory_config()),
+        destination,
+    )
+
+
+def _first_ignored(evaluate: Callable[..., Any], arguments: dict[Parameter, Any]) -> str | None:
+    for each, value in arguments.items():
+        operand = tensors_in(value) and each.default is not None
+        placement = each.name == "program_config" and not getattr(value, "fused_activation", None)
+        if not (operand or placement or each.is_default(value)) and not is_used(evaluate, arguments, each):
+            return each.name
+    return None
+
+
+def _bears_on_result(parameter: Parameter, value: Any) -> bool:
     if parameter.name in _DTYPE_NAMES:
         # Given a float dtype, a golden function would round as the host does.
         return value is not None and value not in FLOATS
-    return parameter.name not in _PLACEMENT and parameter.name not in _DESTINATIONS
+    return parameter.name not in (*_PLACEMENT, *_DESTINATIONS) and not isinstance(value, ttnn.SigmoidMode)
 
 
 def _evaluate(
@@ -165,7 +178,7 @@ def _store(result: Any, padded: Any, target: _Target, rounded: bool) -> Any:
         values = quantize(result, dtype, "device")
     stored = Resident(values.contiguous(), dtype, layout, target.memory_config)
     if not rounded:
-        stored.values = result
+        stored.leave_unrounded(result)
     return stored
 
 

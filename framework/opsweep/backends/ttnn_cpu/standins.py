@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from contextlib import nullcontext
 from copy import copy
@@ -23,6 +24,12 @@ if TYPE_CHECKING:
 # A CPU is far slower than a card, and that is no hang.
 _SECONDS_AN_OP = 600
 _WORKING_BYTES_AN_ELEMENT = 32
+# Given host tensors, the other ops may follow a null device pointer.
+_WORK_ON_THE_HOST = re.findall(
+    r"\w+",
+    """deallocate from_device full_like ones_like pad reshape squeeze to_dtype to_layout typecast unsqueeze
+    unsqueeze_to_4D view zeros_like""",
+)
 
 
 class _StandIns:
@@ -30,7 +37,7 @@ class _StandIns:
 
     def __init__(self) -> None:
         self._from_torch = ttnn.from_torch.function
-        special = {
+        special: dict[str, Callable[..., Any]] = {
             "ttnn.from_torch": self.from_torch,
             "ttnn.to_device": self.to_device,
             "ttnn.from_device": lambda tensor, *_args, **_kwargs: tensor.cpu(),
@@ -59,6 +66,8 @@ class _StandIns:
     ) -> Any:
         values = [*args, *kwargs.values()]
         if not any(map(_on_device, values)):
+            if tensors_in(values) and name.removeprefix("ttnn.") not in _WORK_ON_THE_HOST:
+                raise self.backend.note_gap(f"the operands of {name} are not on the device")
             return real(*args, **kwargs)
         try:
             elements = sum(tensor.logical_volume() for tensor in tensors_in(values))
@@ -84,7 +93,7 @@ class _StandIns:
             return None
         resident = self.to_device(host, DEVICE, kwargs.get("memory_config"))
         if "input_rounding" not in self.backend.effects and resident.dtype in FLOATS:
-            resident.values = torch.as_tensor(tensor).detach().float().clone()
+            resident.leave_unrounded(torch.as_tensor(tensor))
         return resident
 
     def to_device(self, tensor: Any, device: Any, memory_config: Any = None, **_: Any) -> Resident:

@@ -72,6 +72,13 @@ class Resident(ttnn.Tensor):
         )
         self.values: torch.Tensor | None = super().to_torch()
         self._memory_config = memory_config
+        self._host_dtype = dtype
+
+    def leave_unrounded(self, values: torch.Tensor) -> None:
+        self.values, self._host_dtype = values.detach().float().clone(), ttnn.float32
+
+    def overwrite(self, other: "Resident") -> None:
+        self.values, self._host_dtype = other.to_torch().reshape(tuple(self.shape)), other._host_dtype
 
     def to_torch(self, mesh_composer: Any = None) -> torch.Tensor:
         if mesh_composer is not None:
@@ -81,7 +88,21 @@ class Resident(ttnn.Tensor):
         return self.values.clone()
 
     def cpu(self, *_args: Any, **_kwargs: Any) -> Any:
-        return ttnn.Tensor(tensor=self.to_torch(), data_type=self.dtype, layout=self.layout, tile=self.tile)
+        return ttnn.Tensor(
+            tensor=self.to_torch(), data_type=self._host_dtype, layout=self.layout, tile=self.tile
+        )
+
+    def reshape(self, *shape: Any) -> Any:
+        return ttnn.reshape(self, shape[0] if len(shape) == 1 and not isinstance(shape[0], int) else shape)
+
+    def item(self) -> Any:
+        return self.cpu().item()
+
+    def to_list(self) -> Any:
+        return self.cpu().to_list()
+
+    def to_numpy(self) -> Any:
+        return self.cpu().to_numpy()
 
     def device(self) -> HostDevice:
         return DEVICE
