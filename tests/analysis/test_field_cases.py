@@ -13,8 +13,10 @@ from opsweep.modules.folder import bundled_folder, find_folder
 from opsweep.values import plain
 from support import ROOT
 
-RULE_7 = "round_mode is floor or trunc, unless grad_dtype is bfloat8_b "
+RULE_7 = (
+    "round_mode is floor or trunc, unless grad_dtype is bfloat8_b "
     "and both input_a_dtype and input_b_dtype are bfloat16"
+)
 
 
 def groups(lab, folder=None, **selection):
