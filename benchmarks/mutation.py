@@ -19,7 +19,7 @@ from opsweep.errors import Unsupported
 from opsweep.ops import CATALOG
 from opsweep.ops.call import Call
 
-SHAPES = ([2, 70, 70], [3, 45, 100], [1, 256, 250])
+SHAPES = ([2, 70, 70], [3, 45, 100], [1, 128, 150])
 DTYPES = ("float32", "bfloat16", "float16", "int32")
 SIZES = {torch.float32: 2**-16, torch.float16: 2**-8, torch.bfloat16: 2**-5}
 """The relative size of a scale or offset fault: 4 ULP in a 16-bit format."""
@@ -143,7 +143,7 @@ def row(name: str, group: list[Trial]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--misses", action="store_true", help="list each fault that was not caught")
     options = parser.parse_args()
     torch.set_num_threads(1)

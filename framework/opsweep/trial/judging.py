@@ -19,7 +19,6 @@ from opsweep.ops import Op
 from opsweep.ops.call import Call, Plan
 from opsweep.trial.referencing import readings, reference
 
-
 _NOISY: set[tuple[Op, Format]] = set()
 """Where a sound result has needed the noise, and so the next is likely to. It changes no verdict."""
 
