@@ -12,6 +12,7 @@ from opsweep.model import STATUSES, Kind, Outcome, Result, Run, Status, Task, Ve
 from opsweep.modules import Checkout, SweepFolder
 from opsweep.runner import Job
 from opsweep.runner.returns import read_return
+from opsweep.store.intake import storable
 
 STAMP = "%Y-%m-%d_%H-%M-%S"
 BACKEND = "ttnn"
@@ -34,10 +35,6 @@ class Recorded(NamedTuple):
     """Each result's input_hash; empty where there is none."""
     unsure: set[str]
     """The hashes of the vectors whose parameters the file leaves out or blurs."""
-
-
-def storable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
 def name_of(value: Any, what: str) -> str:
@@ -69,7 +66,7 @@ def read_outcome(status: Any, message: Any, exception: Any, suite: str) -> Outco
     name = str(status).rpartition(".")[2].strip().upper()
     if name not in _STATUSES:
         raise unknown("status", str(status)[:80], _STATUSES)
-    found, text = _STATUSES[name], str(exception or ("" if message is None else message))
+    found, text = _STATUSES[name], storable(str(exception or ("" if message is None else message)))
     if found == "NOT_RUN":
         kind: Kind = "infrastructure" if "PREVIOUS TIMEOUT" in text else "unsupported"
         return Outcome(found, "invalid" if text.startswith(_INVALID) else kind, text.removeprefix(_INVALID))

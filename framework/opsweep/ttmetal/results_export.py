@@ -20,6 +20,7 @@ from msgspec.structs import replace
 
 from opsweep.errors import InputError
 from opsweep.model import Result, Run, Vector
+from opsweep.store.intake import storable
 from opsweep.ttmetal.assembly import assemble
 from opsweep.ttmetal.disk import file_name, replacing
 from opsweep.ttmetal.notation import read_value
@@ -31,7 +32,6 @@ from opsweep.ttmetal.outcomes import (
     output_text,
     read_outcome,
     read_time,
-    storable,
     to_result,
 )
 from opsweep.ttmetal.spelling import input_hashes

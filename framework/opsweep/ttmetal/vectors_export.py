@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 from opsweep.errors import InputError
 from opsweep.model import Suite, Vector
+from opsweep.store.intake import storable
 from opsweep.ttmetal.assembly import assemble
 from opsweep.ttmetal.disk import file_name, read_json, replacing
 from opsweep.ttmetal.notation import read_value
-from opsweep.ttmetal.outcomes import STAMP, name_of, read_time, storable
+from opsweep.ttmetal.outcomes import STAMP, name_of, read_time
 from opsweep.ttmetal.spelling import RESERVED, input_hashes, write_vector
 
 

@@ -39,13 +39,27 @@ _DATAGEN: dict[str, Callable[..., Any]] = {
         f"excluding({low}, {high}, band={excluderange})" if excluderange else (low, high)
     ),
 }
+
+
+def _pcc(pcc: float = 0.99) -> dict[str, float]:
+    return {"pcc": pcc}
+
+
+def _allclose(rtol: float = 1e-5, atol: float = 1e-8) -> dict[str, float]:
+    return {"atol": atol, "rtol": rtol}
+
+
+def _both(rtol: float = 1e-5, atol: float = 1e-8, pcc: float = 0.99) -> dict[str, float]:
+    return _pcc(pcc) | _allclose(rtol, atol)
+
+
 _COMPARISONS: dict[str, Callable[..., Any]] = {
-    "comp_pcc": lambda pcc=0.99: {"pcc": pcc},
-    "comp_pcc_list": lambda pcc=0.99: {"pcc": pcc},
+    "comp_pcc": _pcc,
+    "comp_pcc_list": _pcc,
     "comp_equal": lambda: {"atol": 0},
     "comp_equal_list": lambda: {"atol": 0},
-    "comp_allclose": lambda rtol=1e-5, atol=1e-8: {"atol": atol, "rtol": rtol},
-    "comp_allclose_and_pcc": lambda rtol=1e-5, atol=1e-8, pcc=0.99: {"pcc": pcc, "atol": atol, "rtol": rtol},
+    "comp_allclose": _allclose,
+    "comp_allclose_and_pcc": _both,
 }
 
 
