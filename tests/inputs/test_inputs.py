@@ -52,7 +52,8 @@ def test_sampled_shapes_differ_and_lie_on_the_grid(dims, samples):
 def test_a_sample_is_the_same_anywhere_and_needs_no_heavy_library():
     code = (
         "import sys, opsweep, opsweep.trial as trial; "
-        "trial.check_axes({'op': ['gelu'], 'shape': [[2]], 'range': [opsweep.special()], 'bfp8_pack_precise': [True]}); "
+        "trial.check_axes({'op': ['gelu'], 'shape': [[2]], 'range': [opsweep.special()], "
+        "'bfp8_pack_precise': [True]}); "
         "print(opsweep.shapes([1, 1], [256, 256], samples=3), {'torch', 'numpy', 'numba'} & set(sys.modules))"
     )
     state = random.getstate()

@@ -16,7 +16,10 @@ from opsweep.runner.pinned import read_pinned
 from opsweep.values import loads
 from support import ROOT
 
-FROM_MATH = "exp expm1 log log2 log10 log1p sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc lgamma floor ceil trunc hypot atan2 fmod"
+FROM_MATH = (
+    "exp expm1 log log2 log10 log1p sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh "
+    "erf erfc lgamma floor ceil trunc hypot atan2 fmod"
+)
 PLAIN = {name: getattr(math, name) for name in FROM_MATH.split()} | {
     "cbrt": lambda a: math.copysign(abs(a) ** (1 / 3), a),
     "rdiv": lambda a: 50 / a,

@@ -172,7 +172,7 @@ def backward(op: Op, name: str = "", **changes: Any) -> Op:
             for each in ([noise] if isinstance(noise, str) else noise)
         )
         changes["noise"] = added[0] if isinstance(noise, str) else added
-    fields = {
+    fields: dict[str, Any] = {
         "budget": STEPWISE,
         "noise": "",
         "wrt": "".join(each for each in op.variables if each not in op.mask),

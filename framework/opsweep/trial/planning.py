@@ -22,7 +22,9 @@ class Invalid(Unsupported):
 
 def plan(params: Mapping[str, Any], data_seed: int, module: ModuleType | None = None) -> Plan:
     op = find_op(params.get("op"), params, module)
-    stated, kwargs, options = {}, {}, {}
+    stated: dict[str, Any] = {}
+    kwargs: dict[str, Any] = {}
+    options: dict[str, Any] = {}
     for axis, value in params.items():
         if axis not in READERS:
             (kwargs if is_keyword(axis, op, module) else options)[axis] = resolve_scalar(

@@ -59,13 +59,11 @@ def draw(plan: Plan) -> Call:
 
 def bind(plan: Plan, tensors: Sequence[Tensor]) -> Call:
     """The call on these tensors, which stand for the drawn ones. Their shapes replace the plan's."""
-    operands = tuple(
-        Operand(
-            **vars(slot) | {"shape": tuple(drawn.shape), "drawn": drawn, "stored": convert(drawn, slot.dtype)}
-        )
-        for slot, drawn in zip(plan.operands, tensors, strict=True)
-    )
-    return Call(**vars(plan) | {"operands": operands})
+    operands = []
+    for slot, drawn in zip(plan.operands, tensors, strict=True):
+        fields = dict(vars(slot), shape=tuple(drawn.shape), drawn=drawn, stored=convert(drawn, slot.dtype))
+        operands.append(Operand(**fields))
+    return Call(**dict(vars(plan), operands=tuple(operands)))
 
 
 def execute(call: Call, backend: Backend, device: Any) -> list[Tensor]:
