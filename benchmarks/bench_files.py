@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness import Process, Row, Setting, opsweep
 
-SIZES = {"tiny": 10, "typical": 5_000, "large": 50_000}
+SIZES = {"tiny": 10, "typical": 4_000, "large": 40_000}
 MODULE = """
 parameters = {{"nightly": {{
     "shape": [[1, 1 + n % 7, 32 + n, 64] for n in range({shapes})],
