@@ -11,6 +11,7 @@ from opsweep.modules import SweepFolder
 from opsweep.runner.job import Job
 from opsweep.runner.plan import choose_backend
 from opsweep.runner.pool import Pool
+from opsweep.store.intake import with_storable_text
 
 
 class Replayer:
@@ -44,7 +45,7 @@ class Replayer:
         """A result for each task, in their order. Two tasks of one vector must differ in `repeat`."""
         tasks = list(tasks)
         found = {(each.vector_id, each.repeat): each for batch in self._pool.run(tasks) for each in batch}
-        return [found[task.vector.id, task.repeat] for task in tasks]
+        return list(with_storable_text([found[task.vector.id, task.repeat] for task in tasks]))
 
     def close(self) -> None:
         self._pool.close()
