@@ -2,6 +2,7 @@ import textwrap
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from opsweep.analysis.explain import explain, explain_all
 from opsweep.analysis.explain.patterns import find_patterns
@@ -143,6 +144,13 @@ def test_integers_malformed_results_and_exceptions(sweep):
     assert raised.notes == ("It raises RuntimeError: no kernel for this",)
 
 
+def test_running_out_of_l1_leaves_nothing_to_explain(sweep):
+    template, folder, result = sweep(MODEL, {"op": "neg", "shape": [8192, 8192], "memory_config": "l1"})
+    for status in "FAIL_L1_OUT_OF_MEM", "XFAIL":
+        with pytest.raises(InputError, match="ran out of memory"):
+            explain(template, folder, replace(result, status=status))
+
+
 def test_a_crash_is_not_replayed_and_a_new_one_costs_only_its_own_answer(sweep, project):
     source = "import os\ndef kernel(a):\n    return os.abort() if len(a) in {} else 2 * a"
     vectors = [{"op": "identity", "shape": [rows, 8]} for rows in (1, 2, 3)]
@@ -195,6 +203,7 @@ def test_a_module_with_its_own_run_is_explained_through_its_comparison(sweep):
     )
     assert (tile.cause, "last tile only" in tile.patterns) == ("kernel", True)
     assert (none.cause, none.perfect_kernel_passes) == ("output_rounding", False)
+    assert none.patterns == ("no element is off by more than its format's rounding",)
     assert "opsweep.compare" in str(opaque)
 
 

@@ -62,7 +62,11 @@ def explain_all(
 def _check(folder: SweepFolder, result: Result) -> None:
     if not result.failed:
         raise InputError(f"vector {result.vector_id} is {result.status}, so there is no failure to explain")
-    if result.status == "FAIL_L1_OUT_OF_MEM":
+    # In an xfail suite the status is XFAIL, whatever the exception was.
+    if (
+        result.kind == "exception"
+        and get_backend(result.backend).classify(result.message) == "FAIL_L1_OUT_OF_MEM"
+    ):
         raise InputError(f"vector {result.vector_id} ran out of memory, so there are no values to explain")
     if result.data_seed is None:
         raise InputError(f"vector {result.vector_id} has no data seed on record; run it again first")

@@ -102,17 +102,21 @@ class Evidence:
         error = np.where(np.isfinite(errors.ulps), errors.ulps * errors.step, np.inf)
         if not self.form.is_float:
             return (error > 0 if self._unequal is None else self._unequal), error
-        if cause == "padding":
-            mine = ~_same(self.perfect, self.unpadded)
-        else:
-            mine = ~_same(self.got, self.perfect) if cause == "kernel" else np.ones_like(error, bool)
         units = np.nan_to_num(error / np.fmax(errors.step, self.noise), nan=np.inf, posinf=np.inf)
-        wrong = mine & (units > criteria.budget.worst + 0.5)
+        mine = self._touched_by(cause)
+        wrong, slight = mine & (units > criteria.budget.worst + 0.5), mine & (units > 0.5)
         # A small error in most elements leaves few of them, or none, past the limit for one.
-        slight = mine & (units > 0.5)
-        if not wrong.any() or (slight.mean() > 0.5 > wrong.mean() and cause == "kernel" and units.max() < 10):
-            wrong = slight if slight.any() else mine & (error > 0)
+        if not wrong.any() or (slight.mean() > 0.5 and units.max() < 10):
+            wrong = slight if slight.any() or not criteria.bounds_elements else mine & (error > 0)
         return wrong, units if criteria.pcc is None else error
+
+    def _touched_by(self, cause: Cause) -> np.ndarray:
+        if cause == "input_rounding":
+            outweighed = abs(self.exact - self.expected) < abs(self.perfect - self.exact)
+            return ~(_same(self.exact, self.expected) | (outweighed & np.isfinite(self.perfect)))
+        if cause == "output_rounding":
+            return ~_same(self.unpadded, self.expected)
+        return ~_same(self.perfect, self.unpadded if cause == "padding" else self.got)
 
     def _element(self, index: Index) -> Element:
         inputs = {name: float(each[index]) for name, each in self.inputs.items()}

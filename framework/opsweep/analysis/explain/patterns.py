@@ -14,10 +14,10 @@ _ENOUGH = 8
 def find_patterns(
     wrong: np.ndarray, got: np.ndarray, expected: np.ndarray, inputs: Mapping[str, np.ndarray]
 ) -> tuple[str, ...]:
-    if not wrong.any():
-        return ()
-    if not got.any():
+    if expected.any() and not got.any():
         return ("output is all zero, reference is not",)
+    if not wrong.any():
+        return ("no element is off by more than its format's rounding",)
     count = f"wrong in {share(int(wrong.sum()), wrong.size)}"
     return (count, *_values(got[wrong], expected[wrong]), *_places(wrong), *_inputs(wrong, inputs))
 
@@ -36,6 +36,8 @@ def _values(got: np.ndarray, expected: np.ndarray) -> Iterator[str]:
         yield f"all the {'' if finite.all() else 'other '}wrong elements are zero"
     elif got.size < _ENOUGH:
         return
+    elif (got == 0).mean() > 0.5:
+        yield f"{(got == 0).mean():.0%} of the wrong elements are zero"
     elif np.ptp(got) == 0:
         yield f"the wrong elements are all {got[0]:.6g}"
     elif _steady(factor := got / expected, 1):
