@@ -89,8 +89,10 @@ def measure(setting: Setting):
         print("ttnn_peers needs --tt-metal CHECKOUT, and measures nothing without it", file=sys.stderr)
         return
     process([sys.executable, "-m", "pip", "install", "--target", "packages", *THEIR_PACKAGES], setting.folder)
+    importing = process([sys.executable, "-c", "import ttnn"], setting.folder).seconds
+    yield Row("generate", "importing ttnn, which no tool can spare a module that uses it", importing)
     for size in setting.sizes:
-        for kind in KINDS:
+        for kind in ["ttnn values"] if size == "large" else KINDS:  # tt-metal's runner takes minutes there
             yield from _compare(setting, kind, COUNTS[size])
     if "large" in setting.sizes:
         yield _whole_checkout(setting)
