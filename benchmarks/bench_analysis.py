@@ -14,7 +14,7 @@ from opsweep.analysis.explain import pick_failure
 from opsweep.analysis.ranges import working_ranges
 from opsweep.analysis.shrink import shrink
 from opsweep.analysis.subject import Subject
-from opsweep.analysis.triage import triage, triage_store
+from opsweep.analysis.triage import triage
 from opsweep.isolation import Template
 from opsweep.model import Result, Run, Selection
 from opsweep.modules import find_folder
@@ -73,8 +73,6 @@ def stored_results(folder: Path, count: int) -> Iterator[Row]:
         for started, run_id in enumerate("ab"):
             store.put_run(Run(run_id, started, started + 1, "t", "torch"))
             store.append(made_up(count, 1, run_id))
-        bounded = partial(triage_store, store, Selection(), most=count // 5)
-        yield Row("triage, a fifth sampled", case, once(bounded))
         yield Row("diff, library", f"twice {case}", once(partial(diff, store, "a", "b")))
     yield timed("triage --no-cause", case, opsweep("triage", "--no-cause", cwd=folder).seconds)
     yield Row("diff", f"twice {case}", opsweep("diff", "a", "b", cwd=folder).seconds)

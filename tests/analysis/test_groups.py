@@ -278,16 +278,13 @@ def test_a_selection_of_failures_still_has_the_passes_as_evidence(store):
         ]
 
 
-def test_the_bounded_form_samples_and_says_so(store):
-    found = triage_store(store, Selection(), most=800, limit=1)
-    assert (found.sampled, found.failures, found.passes, found.groups[0].rule) == (
-        True,
-        2000,
-        1001,
-        "mode is a",
+def test_a_weighted_sample_gives_estimates_and_says_so():
+    results = failing_where(VECTORS, lambda v: v["mode"] == "a") + failing_where(
+        VECTORS[:4], bool, module="n"
     )
-    assert found.groups[0].count == pytest.approx(1500, rel=0.15) == 2000 - found.left_out
-    assert len(found.groups[0].vector_ids) < 500
+    found = triage(results, limit=1, weights=[10 if each.module == "m.op" else 1 for each in results])
+    assert (found.sampled, found.failures, found.passes, found.left_out) == (True, 244, 480, 4)
+    assert [(each.rule, each.count) for each in found.groups] == [("mode is a", 240)]
 
 
 def test_nothing_to_triage(store):

@@ -175,3 +175,21 @@ def test_a_rule_that_only_narrows_it_down_says_sometimes():
     ).groups
     assert group.title == "op is sometimes inaccurate when dtype is float32"
     assert (group.precision, group.recall) == (pytest.approx(0.3, abs=0.06), 1)
+
+
+def test_overlapping_random_bugs_each_get_an_exact_rule():
+    """The first bug that a vector meets hides the others."""
+    kinds = [("exception", "E: one"), ("crash", "the worker died"), ("mismatch", "0.5")]
+    groups = []
+    for seed in range(25):
+        rng = random.Random(seed)
+        bugs = []
+        while len(bugs) < len(kinds):
+            rule = random_rule(rng)
+            bugs += [rule] * (sum(map(bool, map(rule, GRID[::11]))) < len(GRID) / 33)
+        hit = [next((k for bug, k in zip(bugs, kinds, strict=True) if bug(v)), ()) for v in GRID[::11]]
+        found = triage(result(v, *kind) for v, kind in zip(GRID[::11], hit, strict=True)).groups
+        assert len(found) == len(set(hit) - {()})
+        groups += found
+    exact = [each for each in groups if each.precision == each.recall == 1 and len(each.params) <= 4]
+    assert len(exact) >= 0.95 * len(groups)

@@ -51,20 +51,33 @@ class Change(Struct, frozen=True, gc=False):
 
 
 def verdict_change(old: State | None, new: State) -> tuple[str, str] | None:
-    said = quote(new.result.message, 200) if new.result and new.result.message else ", ".join(new.faults)
     if old is None or not old.ran:
         if new.failed and new.status != "XFAIL":
-            return "newly_failing", said
+            return "newly_failing", _said(new)
         return ("added", "") if new.ran else None
     if not new.ran:
-        return "stopped_running", said
-    if new.failed != old.failed:
-        return (
-            ("newly_failing", said) if new.failed else ("fixed", f"was {', '.join(old.faults) or 'failing'}")
-        )
-    if new.failed and old.faults and not set(new.faults) <= set(old.faults):
-        return "fails_differently", f"{said}; was {', '.join(old.faults)}"
+        return "stopped_running", _said(new)
+    if new.failed and not old.failed:
+        return "newly_failing", _said(new)
+    if old.failed and not new.failed:
+        return "fixed", f"was {', '.join(old.faults) or 'failing'}"
+    if new.failed and _fails_differently(old, new):
+        return "fails_differently", f"{_said(new)}; was {', '.join(old.faults)}"
     return None
+
+
+def _fails_differently(old: State, new: State) -> bool:
+    # Most known failures recur word for word, which spares working out their signatures.
+    was, now = ([(each.message, each.trace, each.kind) for each in state.results] for state in (old, new))
+    if now and was == now:
+        return False
+    known = old.faults
+    return bool(known) and not set(new.faults) <= set(known)
+
+
+def _said(state: State) -> str:
+    message = state.result and state.result.message
+    return quote(message, 200) if message else ", ".join(state.faults)
 
 
 def drifts(old: State, new: State, factor: float) -> list[tuple[str, str]]:

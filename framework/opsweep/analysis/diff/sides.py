@@ -30,8 +30,18 @@ class State(Struct, frozen=True, gc=False):
     arch: str
     status: Status
     pcc: float | None
-    faults: tuple[str, ...] = ()
-    result: Result | None = None
+    accepted: tuple[str, ...] = ()
+    """The signatures that a baseline holds."""
+    results: Sequence[Result] = ()
+    """The worst first."""
+
+    @property
+    def result(self) -> Result | None:
+        return self.results[0] if self.results else None
+
+    @property
+    def faults(self) -> tuple[str, ...]:
+        return self.accepted or tuple(sorted({str(signature(each)) for each in self.results if each.failed}))
 
     @property
     def ran(self) -> bool:
@@ -148,9 +158,8 @@ def _state(results: list[Result]) -> State:
         results = [each for each in results if each.run_id == newest]
         results.sort(key=lambda each: (not each.failed, each.status == "NOT_RUN", each.repeat))
     worst = results[0]
-    faults = tuple(sorted({str(signature(each)) for each in results if each.failed})) if worst.failed else ()
     return State(
-        worst.suite, worst.vector_id, worst.backend, worst.arch, worst.status, worst.pcc, faults, worst
+        worst.suite, worst.vector_id, worst.backend, worst.arch, worst.status, worst.pcc, (), results
     )
 
 

@@ -1,8 +1,8 @@
 """From results to groups, across modules."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
+from itertools import repeat
 
 import numpy as np
 from msgspec import Struct
@@ -20,7 +20,7 @@ from opsweep.store import Store
 MAX_SIGNATURES = 30
 """For one module. Messages that all differ would otherwise take a search each."""
 _RULES_TRIED = 12
-_PREFIXES = [f"{number:02x}" for number in range(256)]
+_Weighted = tuple[list[Result], list[float]]
 
 
 class Triage(Struct, frozen=True):
@@ -31,20 +31,37 @@ class Triage(Struct, frozen=True):
     left_out: int = 0
     """Failures that are in none of these groups."""
     sampled: bool = False
-    """Only part of the results was read, so the groups' counts are estimates."""
+    """The results were a sample, so the counts are estimates."""
 
 
-def triage(results: Iterable[Result], *, limit: int | None = None) -> Triage:
-    """Group the failures, XFAIL included, and find each group's rule. `limit` keeps the largest groups."""
-    ran = [each for each in results if each.status != "NOT_RUN"]
-    groups, failures = _groups(ran, {}, limit), sum(each.failed for each in ran)
-    return _summed(groups[:limit], failures, len(ran) - failures)
-
-
-def triage_store(
-    store: Store, selection: Selection, *, limit: int | None = None, most: int | None = None
+def triage(
+    results: Iterable[Result], *, limit: int | None = None, weights: Sequence[float] | None = None
 ) -> Triage:
-    """Triage what a selection stands for. With `most`, about that many results are read at most.
+    """Group the failures, XFAIL included, and find each group's rule. `limit` keeps the largest groups.
+
+    For a sample, `weights` says how many results each one stands for.
+    """
+    by_module: defaultdict[str, _Weighted] = defaultdict(lambda: ([], []))
+    failures, passes = defaultdict[str, float](float), 0.0
+    for each, weight in zip(results, repeat(1.0) if weights is None else weights, strict=weights is not None):
+        if each.status == "NOT_RUN":
+            continue
+        found, theirs = by_module[each.module]
+        found.append(each)
+        theirs.append(weight)
+        if each.failed:
+            failures[each.module] += weight
+        else:
+            passes += weight
+    names = sorted(failures, key=lambda name: (-failures[name], name))
+    # A bounded answer leaves the modules with the fewest failures unread.
+    groups = _groups([by_module[name] for name in names[: limit and max(100, 4 * limit)]], limit)
+    summed = _summed(groups[:limit], round(sum(failures.values())), round(passes))
+    return replace(summed, sampled=weights is not None and max(weights, default=1) > 1)
+
+
+def triage_store(store: Store, selection: Selection, *, limit: int | None = None) -> Triage:
+    """Triage what a selection stands for. Only the modules with a failure are read.
 
     A selection by vector, seed, status, kind or metric picks groups. Their rules still rest on the passes.
     """
@@ -65,49 +82,28 @@ def triage_store(
     if not failing or not (chosen := query.resolve(store, wide)):
         return Triage((), 0, passes)
 
-    results: list[Result] = []
-    weights: dict[bool, float] = {}
-    chosen = replace(chosen, modules=tuple(failing))
-    if wide.where:
-        results = [each for each in query.results(store, wide) if each.module in failing]
-    for statuses in () if wide.where else (FAILED, PASSES):
-        total = sum(each.results for each in counted if each.module in failing and each.status in statuses)
-        # Ids are hashes, so those with some prefixes are a fair sample.
-        taken = 256 if not most or picked else min(256, math.ceil(128 * most / max(total, 1)))
-        prefixes = tuple(_PREFIXES[:taken]) if taken < 256 else ()
-        read = list(store.results(replace(chosen, statuses=statuses, vector_ids=prefixes)))
-        results += read
-        if prefixes and read:
-            weights[statuses is FAILED] = total / len(read)
-    groups = _groups(
-        [each for each in results if each.status != "NOT_RUN"], weights, None if picked else limit
+    read = (
+        query.results(store, wide) if wide.where else store.results(replace(chosen, modules=tuple(failing)))
     )
+    results = (each for each in read if each.module in failing)
+    groups = list(triage(results, limit=None if picked else limit).groups)
     if picked:
         wanted = {(each.vector_id, signature(each).kind) for each in picked}
         groups = [each for each in groups if any((id, each.kind) in wanted for id in each.vector_ids)]
         failures = sum(each.count for each in groups)
-    return replace(_summed(groups[:limit], failures, passes), sampled=bool(weights))
+    return _summed(groups[:limit], failures, passes)
 
 
 def _summed(groups: list[Group], failures: int, passes: int) -> Triage:
     return Triage(tuple(groups), failures, passes, max(0, failures - sum(each.count for each in groups)))
 
 
-def _groups(results: list[Result], weights: Mapping[bool, float], limit: int | None) -> list[Group]:
-    """`weights` says how many results a failure (True) or a pass (False) stands for, if more than one."""
-    by_module: dict[str, list[Result]] = {}
-    for each in results:
-        by_module.setdefault(each.module, []).append(each)
-    failures = {name: sum(each.failed for each in found) for name, found in by_module.items()}
-    names = sorted((name for name in by_module if failures[name]), key=lambda name: (-failures[name], name))
+def _groups(modules: list[_Weighted], limit: int | None) -> list[Group]:
     alike: defaultdict[Signature, list[list[Fault]]] = defaultdict(list)
-    # A bounded answer leaves the modules with the fewest failures unread.
-    for name in names[: limit and max(100, 4 * limit)]:
-        found = by_module[name]
-        each_weight = [weights.get(each.failed, 1) for each in found] if weights else np.ones(len(found))
-        evidence = Evidence(found, np.asarray(each_weight, float))
+    for results, weights in modules:
+        evidence = Evidence(results, np.array(weights, float))
         sizes = Counter({key: len(members) for key, members in evidence.failures.items()})
-        keys = [key for key, _ in sizes.most_common(limit or MAX_SIGNATURES)]
+        keys = [key for key, _ in sizes.most_common(max(limit or 0, MAX_SIGNATURES))]
         known = {key: [faults[0] for faults in _likeliest(alike[key])] for key in keys}
         for fault in find_faults(evidence, known):
             _file(fault, alike[fault.signature])

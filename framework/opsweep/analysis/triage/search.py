@@ -112,7 +112,10 @@ class _Search:
         saved = self.bits([]) - self.bits(terms)
         if not self.is_exact(terms):
             return saved >= _MARGIN_BITS
-        return saved > self._allowance or sum(map(len, terms)) <= 2 or 3 * len(self._rows) <= _FEW_CASES
+        # Among derived features, some three can be found to fit almost anything.
+        costs = [each.feature.cost for term in terms for each in term]
+        is_short = len(costs) <= 2 or (len(costs) == 3 and sum(costs) < 1)
+        return saved > self._allowance or is_short
 
     def cover(self, strictness: float) -> list[Term]:
         terms: list[Term] = []
