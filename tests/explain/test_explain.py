@@ -144,6 +144,15 @@ def test_integers_malformed_results_and_exceptions(sweep):
     assert raised.notes == ("It raises RuntimeError: no kernel for this",)
 
 
+def test_a_result_from_a_card_is_explained_without_ttnn_or_the_card(sweep):
+    vectors = [{"op": "reciprocal", "shape": [32, width], "range": (1, 3)} | BLOCKS for width in (20, 32)]
+    template, folder, results = sweep(MODEL, *vectors)
+    on_card = {"backend": "ttnn", "status": "FAIL_ASSERT_EXCEPTION", "kind": "mismatch", "pcc": 0.5}
+    found = explain_all(template, folder, [replace(each, **on_card) for each in results])
+    assert [getattr(each, "cause", each) for each in found] == ["padding", "kernel"]
+    assert all("The kernel was not replayed" in each.notes[-1] for each in found)
+
+
 def test_running_out_of_l1_leaves_nothing_to_explain(sweep):
     template, folder, result = sweep(MODEL, {"op": "neg", "shape": [8192, 8192], "memory_config": "l1"})
     for status in "FAIL_L1_OUT_OF_MEM", "XFAIL":

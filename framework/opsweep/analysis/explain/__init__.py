@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from opsweep.analysis.explain.picking import pick_failure
 from opsweep.analysis.explain.records import Block, Cause, Element, Explanation, Stage
-from opsweep.backends import BackendOptions, get_backend
+from opsweep.backends import get_backend
 from opsweep.errors import InputError, OpsweepError
 from opsweep.isolation import ChildFailed, Template, call
 from opsweep.model import Result
@@ -43,11 +43,13 @@ def explain_all(
 ) -> list[Answer]:
     """For each result, its explanation or why there is none. `timeout` is for all of them together."""
     answers: dict[int, Answer] = {}
-    batches: dict[tuple[str, str], list[int]] = {}
+    batches: dict[tuple[str, ...], list[int]] = {}
     for at, result in enumerate(results):
         try:
             _check(folder, result)
-            batches.setdefault((result.backend, result.arch), []).append(at)
+            # A module with its own `run` lets ttnn-cpu take over its worker, which then can't reach a card.
+            alone = result.module if result.backend == "ttnn" else ""
+            batches.setdefault((result.backend, result.arch, alone), []).append(at)
         except OpsweepError as error:
             answers[at] = error
     if batches:
@@ -82,10 +84,6 @@ def _in_worker(
         return call(template, _serve, folder, results, device, timeout=left)
     except ChildFailed as error:
         failure = ChildFailed(f"the replay of vector {results[0].vector_id} {error}")
-    try:
-        backend = get_backend(results[0].backend, BackendOptions(device))
-        for each in (backend.devices() or [])[:1]:
-            get_backend(backend.name, BackendOptions(each)).reset()
     except OpsweepError as error:
         return [error for _ in results]
     if len(results) == 1:

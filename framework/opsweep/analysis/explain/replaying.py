@@ -50,17 +50,19 @@ class _Bench:
         self._options = BackendOptions(device)
         self._backend = get_backend(first.backend, self._options)
         os.environ.update(self._backend.environment())
+        self._absent: Exception | None = None
+        try:
+            self._backend.prepare()
+        except Exception as error:
+            self._absent = error
 
     def explain(self, result: Result) -> Explanation:
-        on_ttnn = self._name in ("ttnn", "ttnn-cpu")
         if result.module not in self._sweeps:
-            if on_ttnn and not self._sweeps:
-                self._backend.prepare()
             self._sweeps[result.module] = load_sweep(self._folder, result.module)
         sweep, task = self._sweeps[result.module], Task(result.vector, result.data_seed or 0)
         if sweep.declarative:
             return self._declarative(sweep, task, result)
-        if on_ttnn:
+        if self._name in ("ttnn", "ttnn-cpu"):
             return own_run.with_golden_functions(self._executor("ttnn-cpu"), task, result)
         return own_run.with_its_comparison(self._executor(self._name), task, result)
 
@@ -77,11 +79,13 @@ class _Bench:
         if result.kind in ("crash", "timeout"):
             return splitting.without_values(call, self._backend, own_run.what_happened(result))
         try:
-            if not self._device:
+            if not (self._device or self._absent):
                 self._device = [self._stack.enter_context(self._backend.open())]
-        except InfrastructureError as error:
+        except Exception as error:
+            self._absent = error
+        if self._absent:
             found = splitting.without_device(call, self._backend, result)
-            return replace(found, notes=(*found.notes, f"The kernel was not replayed: {error}"))
+            return replace(found, notes=(*found.notes, f"The kernel was not replayed: {self._absent}"))
         try:
             actual = trial.execute(call, self._backend, self._device[0])
         except OpsweepError:

@@ -7,12 +7,13 @@ back the infinities and NaNs that exact arithmetic gives anyway.
 
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 from opsweep.backends.tensix.steps import Device, Stored
 from opsweep.formats import FORMATS, Format
 from opsweep.ops.call import Plan, as_outputs
+from opsweep.values import dumps, loads
 
 _FLOAT32 = FORMATS["float32"]
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
@@ -280,7 +281,13 @@ def outline(plan: Plan) -> Outline | None:
     """What a composite op's steps come to, found without running them."""
     if (recipe := recipe_for(plan)) is None:
         return None
+    return _outline(recipe, tuple(slot.dtype for slot in plan.operands), dumps(plan.arguments))
+
+
+@lru_cache(maxsize=256)
+def _outline(recipe: Callable[..., Any], dtypes: tuple[str, ...], arguments: str) -> Outline:
     device = Device()
-    operands = (Stored(device, FORMATS[slot.dtype], None) for slot in plan.operands)
-    outputs = as_outputs(recipe(*operands, **plan.arguments))
+    outputs = as_outputs(
+        recipe(*(Stored(device, FORMATS[each], None) for each in dtypes), **loads(arguments))
+    )
     return Outline(tuple(each.form for each in outputs), device.steps)
