@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import ROOT
 from opsweep.model import Result, Run
-from opsweep.store import Store
+from opsweep.store import Store, open_store
 
 sys.path.append(str(ROOT / "tests"))
 from store.gateway import Gateway
@@ -39,6 +39,10 @@ def empty_store(kind: str, folder: Path) -> Iterator[str]:
             yield postgres.new_store()
     else:
         with OpenSearch() as search, Gateway(search.port) as gateway:
+            # A team's server has long compiled its hot code.
+            with open_store(f"{gateway.url}?prefix=warm_", create=True) as store:
+                write(store, "first", 0, 20_000)
+                write(store, "second", 0, 4000)
             yield gateway.url
 
 

@@ -1,5 +1,6 @@
 """Check that time and memory grow no faster than the data, from 1 to 10 million results.
 
+They come in ten runs, and none supersedes another, which is the worst case for queries.
 It takes many minutes, and about 4 GB of disk for each store in turn.
 """
 
@@ -37,7 +38,8 @@ def measure(kind: str, sizes: tuple[int, int]) -> dict[str, list[Cost]]:
         seconds, began = 0.0, time.process_time()
         for start, stop in zip((0, *sizes), sizes, strict=False):
             with open_store(url, create=True) as store:
-                seconds += write(store, "night-1", start, stop)
+                for at in range(start, stop, sizes[0]):
+                    seconds += write(store, f"run-{at}", at, at + sizes[0])
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
             costs.setdefault("write all", []).append((seconds, time.process_time() - began, peak))
             for name, words in QUERIES.items():
@@ -51,7 +53,7 @@ def main() -> None:
     parser.add_argument("--stores", nargs="+", choices=STORES, default=STORES)
     parser.add_argument("--results", type=int, default=10_000_000)
     args = parser.parse_args()
-    sizes = args.results // 10, args.results
+    sizes = args.results // 10, args.results // 10 * 10
     print(f"| store | job | {sizes[0]:,} results | {sizes[1]:,} results | growth |\n" + "| --- " * 5 + "|")
     for kind in args.stores:
         for job, (small, large) in measure(kind, sizes).items():

@@ -120,7 +120,9 @@ def test_postgres_takes_its_password_from_the_url_or_the_environment(postgres, p
     with pytest.raises(InputError, match='database "none" does not exist'):
         open_store(postgres.url("none"), create=True)
     monkeypatch.setenv("PGPASSWORD", PASSWORD)
-    open_store(without_secrets(url).replace("postgresql:", "postgres:"), create=True).close()
+    monkeypatch.setenv("PGDATABASE", name := url.rpartition("/")[2])
+    with open_store(f"postgres://tester@127.0.0.1:{postgres.port}", create=True) as store:
+        assert store.url == f"postgresql://tester@127.0.0.1:{postgres.port}?dbname={name}"
 
 
 @SERVERS

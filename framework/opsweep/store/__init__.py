@@ -38,7 +38,7 @@ def open_store(
     """
     url = os.fspath(url or settings().store or DEFAULT_STORE)
     if not re.match(r"\s*[\w+]+://", url):
-        if _NO_PATH.search(url):
+        if _NO_PATH.search(url) and not os.path.isfile(url):
             raise InputError(
                 "a store is a file, or a URL that begins with postgresql://, https:// or http://"
             )

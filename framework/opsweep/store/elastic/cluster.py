@@ -136,7 +136,7 @@ class Cluster:
         """Pages of hits. `order` names fields and their types, which together must be unique."""
         sort = [{field: {"order": "asc", "unmapped_type": kind}} for field, kind in order.items()]
         request |= {"query": query, "sort": sort, "track_total_hits": False}
-        request["filter_path"] = "took,hits.hits._id,hits.hits._source,hits.hits.sort"
+        request["filter_path"] = "took,hits.hits._source,hits.hits.fields,hits.hits.sort"
         while size := PAGE if limit is None else min(PAGE, limit):
             page = self.search(index, size=size, **request).get("hits", {}).get("hits", [])
             if page:

@@ -4,9 +4,11 @@ Each writer looks for rivals only after its own results can be found. So of two 
 one sees both.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 
 from opsweep.store.elastic.cluster import Cluster, Json, Write
+from opsweep.store.elastic.documents import digest
 from opsweep.store.elastic.filters import all_of, among
 
 ORDER = {
@@ -15,27 +17,29 @@ ORDER = {
     "opsweep.run_id": "keyword",
     "opsweep.repeat": "long",
 }
-_NEEDED = [f"opsweep.{name}" for name in ("vector_id", "tag", "backend", "arch", "time", "run_id", "latest")]
+_NEEDED = ("run_id", "vector_id", "repeat", "tag", "backend", "arch", "latest")
+
+
+def columns(cluster: Cluster, index: str, query: Json, names: Sequence[str]) -> Iterator[list[tuple]]:
+    """Pages of these fields' values, oldest result first. The server unpacks no document for them."""
+    fields = [f"opsweep.{name}" for name in names]
+    for page in cluster.hits(index, query, ORDER, docvalue_fields=fields, stored_fields="_none_"):
+        yield [tuple(hit["fields"][field][0] for field in fields) for hit in page]
 
 
 def settle(cluster: Cluster, index: str, ids: Collection[str], contenders: Json) -> None:
     """Set the flag on those results of these vectors that match `contenders`, as if there were no others."""
-    query = all_of(among("vector_id", ids), contenders)
-    hits = cluster.hits(index, query, ORDER, source_includes=_NEEDED)
-    records = {hit["_id"]: hit["_source"]["opsweep"] for page in hits for hit in page}
+    found = list(
+        chain.from_iterable(columns(cluster, index, all_of(among("vector_id", ids), contenders), _NEEDED))
+    )
+    winners = {}
+    for run_id, vector_id, _, tag, backend, arch, _ in found:
+        winners[vector_id, tag, backend, arch] = winners[vector_id, tag, backend, ""] = run_id
     changes = [
-        Write("update", index, key, {"doc": {"opsweep": {"latest": due}}}) for key, due in _wrong(records)
+        Write(
+            "update", index, digest(run_id, vector_id, repeat), {"doc": {"opsweep": {"latest": not latest}}}
+        )
+        for run_id, vector_id, repeat, tag, backend, arch, latest in found
+        if latest != (winners[vector_id, tag, backend, arch] == run_id)
     ]
     cluster.bulk(changes, tolerated=[404])
-
-
-def _wrong(records: dict[str, Json]) -> Iterator[tuple[str, bool]]:
-    """The records come oldest first."""
-    winners = {}
-    for each in records.values():
-        for arch in ("", each["arch"]):
-            winners[each["vector_id"], each["tag"], each["backend"], arch] = each["run_id"]
-    for key, each in records.items():
-        due = winners[each["vector_id"], each["tag"], each["backend"], each["arch"]] == each["run_id"]
-        if due != each["latest"]:
-            yield key, due

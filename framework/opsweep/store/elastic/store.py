@@ -17,7 +17,7 @@ from opsweep.store.elastic import documents, history
 from opsweep.store.elastic.cluster import PAGE, Cluster, Json, Write
 from opsweep.store.elastic.documents import RECORD_MAPPINGS, RESULT_MAPPINGS, VECTOR_MAPPINGS, digest
 from opsweep.store.elastic.filters import all_of, among, any_of, equal, none_of, of_results, starts_with
-from opsweep.store.elastic.latest import ORDER, settle
+from opsweep.store.elastic.latest import ORDER, columns, settle
 from opsweep.store.intake import admitted, identity, pages
 
 _Record = TypeVar("_Record", Run, Suite)
@@ -156,8 +156,8 @@ class ElasticStore(Store):
         for module in {each.module for each in self._counts(Filter(run_ids=(run_id,)))}:
             index = self._indexes.results(module)
             # The heirs first, so that an interruption leaves no vector without a latest result.
-            for page in self._cluster.hits(index, all_of(doomed, equal("latest", True)), ORDER, source=False):
-                settle(self._cluster, index, {hit["sort"][1] for hit in page}, none_of(doomed))
+            for page in columns(self._cluster, index, all_of(doomed, equal("latest", True)), ["vector_id"]):
+                settle(self._cluster, index, {vector_id for (vector_id,) in page}, none_of(doomed))
             self._cluster.by_query("delete", index, doomed)
         self._cluster.by_query("delete", self._indexes.records, {"term": {"key": f"run {run_id}"}})
 

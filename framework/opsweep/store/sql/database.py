@@ -49,6 +49,12 @@ class Database(ABC):
             raise self._explain(getattr(error, "orig", None) or error) from None
 
     @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        with self.reading() as connection:
+            connection.exec_driver_sql(self.begin_snapshot)
+            yield connection
+
+    @contextmanager
     def writing(self, modules: Collection[str] | None) -> Iterator[Connection]:
         with self.reading() as connection:
             self._lock(connection, modules)

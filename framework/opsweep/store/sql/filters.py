@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, and_, exists, false, or_, select, true
+from sqlalchemy import ColumnElement, Select, and_, exists, false, func, or_, select, true
 
 from opsweep.store.base import COMPARISONS, ID_LENGTH, Filter
 from opsweep.store.sql.database import Database
@@ -50,6 +50,12 @@ def of_rows(database: Database, chosen: Filter) -> ColumnElement[bool]:
         terms = [or_(*(in_a_run & each for each in ids)), (c.group_key + 0).in_(select(wanted.c.key))]
     else:
         terms = [c.group_key.in_(select(wanted.c.key))]
+    return and_(*terms, _within_a_group(chosen))
+
+
+def _within_a_group(chosen: Filter) -> ColumnElement[bool]:
+    c = rows.c
+    terms: list[ColumnElement[bool]] = [true()]
     if chosen.data_seed is not None:
         terms.append(c.data_seed == chosen.data_seed)
     if chosen.latest:
@@ -58,3 +64,14 @@ def of_rows(database: Database, chosen: Filter) -> ColumnElement[bool]:
         # Both databases sort NaN above infinity.
         terms += [COMPARISONS[bound.op](c[bound.metric], bound.value), c[bound.metric] <= math.inf]
     return and_(*terms)
+
+
+def sizes(database: Database, chosen: Filter, columns: Sequence[ColumnElement]) -> Select:
+    """These columns of each group, and then how many of its results match, which may be none."""
+    if chosen.vector_ids:
+        found = select(rows.c.group_key, func.count().label("size")).where(of_rows(database, chosen))
+        counted = found.group_by(rows.c.group_key).subquery()
+        return select(*columns, counted.c.size).join(counted, counted.c.group_key == groups.c.key)
+    # Counting a stretch of the index for each group is several times faster than GROUP BY.
+    size = select(func.count()).where(rows.c.group_key == groups.c.key, _within_a_group(chosen))
+    return select(*columns, size.scalar_subquery()).where(of_groups(chosen))

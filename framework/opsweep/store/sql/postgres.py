@@ -31,6 +31,9 @@ _DEFAULTS = {
     "keepalives_interval": "5",
     "tcp_user_timeout": "30000",
 }
+# Every statement has an index made for it, but the planner's statistics never know the newest run.
+_BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off;"
+_PLACE = {"host": "PGHOST", "port": "PGPORT", "dbname": "PGDATABASE", "service": "PGSERVICE"}
 _LOCAL = re.compile(r"|[/@].*|localhost|127(\.\d+){3}|::1")
 _USERS_FAULT = re.compile(
     r"authentication failed|no password supplied|does not exist|pg_hba\.conf|permission denied|"
@@ -46,14 +49,20 @@ class PostgresStore(SqlStore):
 
 class _Postgres(Database):
     driver_error = psycopg.Error
-    begin_snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL jit = off"
+    begin_snapshot = f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {_BY_INDEX}"
 
     def __init__(self, address: Address) -> None:
-        self.url = address.shown()
         try:
             stated = conninfo_to_dict(f"postgresql://{address.place}", **address.options)
         except psycopg.Error as error:
-            raise InputError(f"can't read the URL {self.url}: {_one_line(error)}") from None
+            raise InputError(f"can't read the URL {address.shown()}: {_one_line(error)}") from None
+        # The spool is found by the URL, which must therefore tell two servers apart.
+        implied = {
+            name: text
+            for name, variable in _PLACE.items()
+            if name not in stated and (text := os.environ.get(variable))
+        }
+        self.url = address._replace(options=address.options | implied).shown()
         login = {"user": address.user, "password": address.password}
         options = _DEFAULTS | _verified_tls(stated) | {name: text for name, text in login.items() if text}
         self.engine = create_engine(
@@ -70,8 +79,7 @@ class _Postgres(Database):
         connection.exec_driver_sql(
             # A writer whose machine dies must not keep its locks for long.
             "SET LOCAL idle_in_transaction_session_timeout = '60s';"
-            # The planner's statistics never know the run that is being written.
-            "SET LOCAL enable_seqscan = off; SET LOCAL jit = off;"
+            + _BY_INDEX
             + "".join(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {lock});" for lock in sorted(locks))
         )
 

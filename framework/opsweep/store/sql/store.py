@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import asdict, astuple
-from sqlalchemy import ColumnElement, Connection, and_, func, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, or_, select
 
 from opsweep.model import Result, Run, Suite, Vector
 from opsweep.store.base import FIGURES, Count, Filter, NoStore, Store, as_counts
@@ -152,8 +152,7 @@ class SqlStore(Store):
         keys = keys if limit is None else keys.order_by(rows.c.key).limit(limit)
         query = select(rows.c.group_key, *(rows.c[name] for name in _ROW_FIELDS)).where(rows.c.key.in_(keys))
         known: dict[int, tuple] = {}
-        with self._reading() as connection:
-            connection.exec_driver_sql(self._database.begin_snapshot)
+        with self._database.snapshot() as connection:
             found = connection.execute(
                 query.order_by(rows.c.key), execution_options={"stream_results": limit is None}
             )
@@ -170,14 +169,12 @@ class SqlStore(Store):
                 yield from map(Result, *(table[name] for name in _FIELDS))
 
     def counts(self, chosen: Filter) -> list[Count]:
-        sizes = select(rows.c.group_key, func.count().label("size"))
-        counted = sizes.where(filters.of_rows(self._database, chosen)).group_by(rows.c.group_key).subquery()
-        query = select(*(groups.c[name] for name in Count._fields[:-1]), counted.c.size)
+        query = filters.sizes(self._database, chosen, [groups.c[name] for name in Count._fields[:-1]])
         totals: Counter[tuple] = Counter()
-        with self._reading() as connection:
-            for row in connection.execute(query.join(counted, counted.c.group_key == groups.c.key)):
-                totals[row[:-1]] += row.size
-        return as_counts(totals)
+        with self._database.snapshot() as connection:
+            for row in connection.execute(query):
+                totals[row[:-1]] += row[-1]
+        return as_counts(+totals)
 
     def names(self) -> set[tuple[str, str, str, str]]:
         query = select(groups.c.module, groups.c.suite, groups.c.tag, groups.c.backend).distinct()
