@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import runpy
 
 import pytest
@@ -111,3 +112,8 @@ def test_planted_faults_are_caught_in_every_op_with_no_false_alarm():
     assert {each.op for each in faulty if each.caught} == set(CATALOG)
     assert sum(each.caught for each in faulty) > 0.99 * len(faulty)
     assert sum(each.caught_by_pcc for each in faulty) < 0.6 * len(faulty)
+
+
+def test_the_manual_names_every_op():
+    table = (ROOT / "docs/ops.md").read_text().partition("## Ops")[2].partition("A backward op")[0]
+    assert set(re.findall(r"`(\w+)`", table)) == set(CATALOG)

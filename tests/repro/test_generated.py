@@ -2,14 +2,16 @@
 
 import ast
 import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opsweep import excluding, log_uniform, nonzero, normal, scalar, special, trial
+from opsweep import excluding, log_uniform, nonzero, normal, quantize, scalar, special, trial
 from opsweep.backends import get_backend
+from opsweep.backends.base import Script
 from opsweep.model import Result
 from opsweep.modules import find_folder
 from opsweep.ops import CATALOG
@@ -35,8 +37,7 @@ def write():
     return source
 
 
-def functions(source):
-    namespace = {}
+def functions(source, **namespace):
     exec(source, namespace)
     return [each for name, each in namespace.items() if name.startswith("test_")]
 
@@ -138,6 +139,27 @@ def test_a_model_backend_is_replayed_without_its_module(write):
     aligned()
     with pytest.raises(AssertionError, match="output is all zero"):
         ragged()
+
+
+@pytest.mark.parametrize("op", ["exp", "hypot_bw", "softmax", "gt"])
+@pytest.mark.parametrize("dtype", ["bfloat16", "bfloat8_b"])
+@pytest.mark.parametrize("stated", [{}, {"pcc": 0.9999, "reference": "source"}])
+def test_a_devices_result_gets_the_runs_verdict(write, monkeypatch, op, dtype, stated):
+    """No kernel runs without a card, so the model stands in for one behind a script of its own."""
+    model, params = get_backend("tensix"), {"op": op, "shape": [9, 20], "dtype": dtype, **stated}
+    call = trial.draw(trial.plan(params, SEED))
+    actual = trial.execute(call, model, None)
+    monkeypatch.setattr(type(model), "script", lambda *_: Script("actual = RESULT"))
+    monkeypatch.setattr(
+        type(model), "store_source", lambda _, tensor, slot: f"store({tensor}, {slot.dtype!r})"
+    )
+    for result in actual, [each.roll(1, 0) for each in actual]:
+        (test,) = functions(write(params, backend="tensix"), RESULT=result, store=quantize)
+        passed = all(trial.judge(call, trial.reference(call), result, model))
+        with nullcontext() if passed else pytest.raises(AssertionError):
+            assert torch.equal(
+                variables_after(test)["a"], call.operands[-1 - ("b" in call.op.variables)].stored
+            )
 
 
 def test_the_same_vector_twice_gives_two_tests(write):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from keyword import iskeyword
 from typing import TYPE_CHECKING, Any
 
@@ -110,12 +111,21 @@ class Call(Plan):
     operands: tuple[Operand, ...]
 
     def exact_inputs(self, from_source: bool | None = None) -> list[Tensor]:
-        """What the reference sees: float64, or int64 where the op works on integers alone."""
+        """What the reference sees: float64, or int64 where the op works on integers alone. Change none."""
         source = self.from_source if from_source is None else from_source
-        tensors = [each.drawn if source else each.stored for each in self.operands]
-        if self.op.family == "custom":
-            return [each.double() if each.is_floating_point() else each.long() for each in tensors]
-        return [each.long() if self.on_integers else each.double() for each in tensors]
+        return list(self._exact_drawn if source else self._exact_stored)
+
+    @cached_property
+    def _exact_drawn(self) -> list[Tensor]:
+        return [self._widened(each.drawn) for each in self.operands]
+
+    @cached_property
+    def _exact_stored(self) -> list[Tensor]:
+        return [self._widened(each.stored) for each in self.operands]
+
+    def _widened(self, tensor: Tensor) -> Tensor:
+        whole = not tensor.is_floating_point() if self.op.family == "custom" else self.on_integers
+        return tensor.long() if whole else tensor.double()
 
 
 def as_outputs(result: Any) -> list[Any]:

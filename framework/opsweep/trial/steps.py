@@ -22,8 +22,6 @@ from opsweep.trial.axes import backend_axes
 from opsweep.trial.judging import judge, verdict
 from opsweep.trial.referencing import reference
 
-__all__ = ["bind", "draw", "execute", "judge", "reference", "run_trial", "verdict", "warm_up"]
-
 
 def run_trial(
     params: Mapping[str, Any], data_seed: int, backend: Backend, device: Any, module: ModuleType | None = None
@@ -63,7 +61,8 @@ def bind(plan: Plan, tensors: Sequence[Tensor]) -> Call:
     for slot, drawn in zip(plan.operands, tensors, strict=True):
         fields = dict(vars(slot), shape=tuple(drawn.shape), drawn=drawn, stored=convert(drawn, slot.dtype))
         operands.append(Operand(**fields))
-    return Call(**dict(vars(plan), operands=tuple(operands)))
+    stated = {name: getattr(plan, name) for name in Plan.__dataclass_fields__}
+    return Call(**dict(stated, operands=tuple(operands)))
 
 
 def execute(call: Call, backend: Backend, device: Any) -> list[Tensor]:
