@@ -55,8 +55,8 @@ def _mock_cluster(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("TT_")]:
             patch.delenv(name)
         patch.setenv("TT_METAL_MOCK_CLUSTER_DESC_PATH", str(Path(__file__).with_name("mock_cluster.yaml")))
-        patch.setenv("TT_METAL_CACHE", str(scratch))
-        patch.setenv("TT_METAL_LOGS_PATH", str(scratch))
+        for name in ("TT_METAL_CACHE", "TT_METAL_LOGS_PATH", "XDG_CACHE_HOME"):
+            patch.setenv(name, str(scratch))
         patch.setenv("TT_METAL_INSPECTOR_RPC", "0")
         patch.setenv("TT_LOGGER_LEVEL", "off")
         yield

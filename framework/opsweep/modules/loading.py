@@ -133,7 +133,11 @@ def _import(folder: SweepFolder, name: str, file: Path) -> ModuleType:
         sys.modules[PACKAGE].__path__ = [str(folder.path)]
     invalidate_caches()
     # Cached bytecode goes by whole seconds, so it can miss a quick edit. None is written or read for it.
-    writing, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    before, sys.dont_write_bytecode = (sys.dont_write_bytecode, sys.pycache_prefix), True
+    if folder.checkout.root:
+        # But a checkout's modules share large files, which each of hundreds of children would compile.
+        cache_home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        sys.dont_write_bytecode, sys.pycache_prefix = False, os.path.join(cache_home, "opsweep/bytecode")
     try:
         import_module(".".join((PACKAGE, *file.parent.relative_to(folder.path).parts)))
         loader = SourceFileLoader(f"{PACKAGE}.{name}", str(file))
@@ -142,7 +146,7 @@ def _import(folder: SweepFolder, name: str, file: Path) -> ModuleType:
         module = sys.modules[loader.name] = module_from_spec(spec)
         exec(loader.source_to_code(file.read_bytes(), str(file)), vars(module))
     finally:
-        sys.dont_write_bytecode = writing
+        sys.dont_write_bytecode, sys.pycache_prefix = before
     return module
 
 
