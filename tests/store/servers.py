@@ -42,20 +42,24 @@ def _link_or_copy(source, target):
 
 
 class Server:
-    """Neither server runs as root, so root starts them as `nobody`, from files that `nobody` can read."""
+    """Neither server runs as root, so root starts them as `nobody`.
+
+    Where `nobody` can't read the checkout, they only look so, in a user namespace. A copy wouldn't do:
+    PostgreSQL's paths are compiled in.
+    """
 
     stop_signal = signal.SIGKILL
 
     def __init__(self):
         self.folder, self.port, self.process = Path(tempfile.mkdtemp(prefix="opsweep-")), free_port(), None
-        self.environment, self.as_user = ENVIRONMENT, {}
+        self.as_user, self.wrapper = {}, []
         if os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
             self.as_user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            self.own(self.folder)
             if subprocess.run(["test", "-x", ENVIRONMENT / "bin/postgres"], **self.as_user).returncode:
-                self.environment = self.folder / "environment"
-                shutil.copytree(ENVIRONMENT, self.environment, symlinks=True, copy_function=_link_or_copy)
+                self.as_user = {}
+                self.wrapper = ["unshare", f"--map-user={nobody.pw_uid}", f"--map-group={nobody.pw_gid}"]
+        self.own(self.folder)
 
     def own(self, *paths):
         for path in paths if self.as_user else ():
@@ -65,7 +69,7 @@ class Server:
         log = self.folder / "log"
         with log.open("a") as out:
             self.process = subprocess.Popen(
-                self.command(),
+                [*self.wrapper, *self.command()],
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=out,
@@ -108,7 +112,15 @@ class Postgres(Server):
         (self.folder / "password").write_text(PASSWORD)
         self.certificate, key = make_certificate(self.folder, "DNS:db.test")
         self.own(self.folder / "password", self.certificate, key)
-        command = [self.environment / "bin/initdb", "-D", "data", "-U", "tester", "--pwfile", "password"]
+        command = [
+            *self.wrapper,
+            ENVIRONMENT / "bin/initdb",
+            "-D",
+            "data",
+            "-U",
+            "tester",
+            "--pwfile=password",
+        ]
         command += ["--auth", "scram-sha-256", "--encoding", "UTF8", "--no-locale", "--no-sync"]
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **self.as_user)
         assert not done.returncode, done.stderr
@@ -116,7 +128,7 @@ class Postgres(Server):
     def command(self):
         settings = ["listen_addresses=127.0.0.1", f"port={self.port}", "unix_socket_directories=", "ssl=on"]
         settings += ["ssl_cert_file=../server.crt", "ssl_key_file=../server.key", *self.settings]
-        return [self.environment / "bin/postgres", "-D", "data", *(f"--{each}" for each in settings)]
+        return [ENVIRONMENT / "bin/postgres", "-D", "data", *(f"--{each}" for each in settings)]
 
     def url(self, database="postgres"):
         return f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/{database}"
@@ -139,7 +151,7 @@ class OpenSearch(Server):
 
     def install(self):
         """A home of its own, with only the modules that opsweep needs, so that it starts sooner."""
-        package, home = self.environment / "libexec/opensearch", self.folder
+        package, home = ENVIRONMENT / "libexec/opensearch", self.folder
         for name in ("bin", "plugins", "modules", "data", "logs", "tmp"):
             (home / name).mkdir()
             self.own(home / name)
@@ -151,7 +163,7 @@ class OpenSearch(Server):
 
     def command(self):
         home = self.folder
-        java = [self.environment / "lib/jvm/bin/java", "-Xms1g", "-Xmx1g", *self.java_options]
+        java = [ENVIRONMENT / "lib/jvm/bin/java", "-Xms1g", "-Xmx1g", *self.java_options]
         java += ["-javaagent:agent/opensearch-agent.jar", f"-Djava.io.tmpdir={home / 'tmp'}"]
         java += [f"-Dopensearch.path.home={home}", f"-Dopensearch.path.conf={home / 'config'}"]
         java += ["-Dopensearch.distribution.type=tar", "-Dlog4j2.disable.jmx=true"]
