@@ -15,7 +15,7 @@ _DTYPES = ("bfloat16", "bfloat8_b", "float32", "float16", "int32")
 
 
 def results(run: Run, count: int, bugs: range) -> Iterator[Result]:
-    """The same vectors in every run: 200 ops in modules of uneven size, of which about 3% fail."""
+    """The same vectors in every run: 200 ops in modules of uneven size, of which about 4% fail."""
     ids, noise = Random(0), Random(run.id)
     for at, (batch, width, layout, dtype) in enumerate(
         islice(product(range(1, 10**6), (7, 20, 32, 64, 256), ("tile", "row_major"), _DTYPES), count)
@@ -43,9 +43,8 @@ def results(run: Run, count: int, bugs: range) -> Iterator[Result]:
                 noise.random(),
                 10 ** noise.uniform(1, 5),
             )
-            message = (
-                f"PCC {pcc:.4f} is under 0.999; worst at [{at % 7}, {at % 31}]: got 0, expected {ulp:.3f}"
-            )
+            message = f"PCC {pcc:.4f} over 640 elements is under the limit of 0.999, "
+            message += f"the worst at [{at % 7}, {at % 31}]: got 0, expected {ulp:.3f}"
         elif op % 20 + 1 in bugs and op > 20 and dtype == "int32" and layout == "row_major":
             status, kind, message = "FAIL_ASSERT_EXCEPTION", "exception", f"Unsupported DataType at 0x{at:x}"
         figures = (None,) * 5 if kind == "exception" else (pcc, ulp / 256, ulp / 99, ulp, floor)

@@ -19,6 +19,7 @@ from opsweep.errors import InputError, OpsweepError, Unsupported
 from opsweep.generation import Thinning, expand_suite
 from opsweep.model import Result, Selection, Task, Vector
 from opsweep.modules import NotASweep, Sweep, find_folder, load_sweep
+from opsweep.modules.folder import bundled_folder
 from opsweep.runner import Executor, Job, Request
 from opsweep.runner.plan import choose_backend
 from opsweep.values import data_seed, plain, show
@@ -61,7 +62,9 @@ class Sweeps:
     def _reach_folder(self, config: pytest.Config) -> None:
         folder, here = self.folder.path, config.invocation_params.dir
         paths = [(here / each.partition("::")[0]).resolve() for each in config.args]
-        if any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in paths):
+        # The bundled suites may lie in the project's virtual environment, which pytest doesn't enter.
+        walked = folder != bundled_folder().resolve()
+        if any(path.is_relative_to(folder) or (walked and folder.is_relative_to(path)) for path in paths):
             return
         if config.args_source == pytest.Config.ArgsSource.ARGS:
             raise pytest.UsageError(
@@ -214,7 +217,7 @@ class VectorItem(pytest.Item):
         return ours.filter(lambda entry: not str(entry.path).startswith(_PACKAGE)) or ours
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, f"{self.task.vector.suite}::{self.name}"
+        return self.path, 0, f"{self.task.vector.suite}[{self.name}]"
 
 
 def _word(value: Any) -> str:

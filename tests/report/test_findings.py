@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from opsweep import query
 from opsweep.analysis.baseline import Entry, write_baseline
 from opsweep.model import Result, Run, Selection
-from opsweep.report import dataset, findings, sampling, write_reports
+from opsweep.report import dataset, sampling, write_reports
 from opsweep.store import open_store
 from opsweep.values import Where, dumps, vector_id
 
@@ -27,7 +27,7 @@ def report(store, tmp_path):
     def report(form="markdown", baseline=None, **selection):
         options = {"sweeps": None, "replay_seconds": None, "command_line": lambda *words: shlex.join(words)}
         write_reports(
-            store, {tmp_path / "out.html": form}, Selection(**selection), baseline=baseline, **options
+            store.url, {tmp_path / "out.html": form}, Selection(**selection), baseline=baseline, **options
         )
         return tmp_path / "out.html" if form == "html" else (tmp_path / "out.html").read_text()
 
@@ -53,12 +53,12 @@ def add_run(store, results, finished=1.0):
 
 def test_each_backend_is_compared_with_its_own_earlier_run(store, report):
     add_run(store, [result("a", n, n == 0) for n in range(4)])
-    assert "No earlier run has the suites of a" in report()
+    assert "No earlier run has the suites of run a" in report()
     add_run(store, [result("b", n, n == 1) for n in range(4)])
     add_run(store, [result("c", n, n == 2, backend="tensix") for n in range(4)])
     summary = report()
     assert "2 of 8 results failed, 1 of them new" in summary and "**1 fixed**" in summary
-    assert "run b with a" in summary and "No earlier run has the suites of c" in summary
+    assert "run b with a" in summary and "No earlier run has the suites of run c" in summary
     assert "1 of 4 results failed\n" in report(run_id="a")
 
 
@@ -95,9 +95,8 @@ def test_a_run_that_is_not_whole_gets_no_tick(store, report):
 @pytest.fixture
 def large(store, monkeypatch):
     """Ten times the limits: a huge module with a rare failure, one that fails a lot, and a tiny one."""
-    for module, name, limit in [(sampling, "MAX_FAILURES", 400), (sampling, "MAX_OTHERS", 600)]:
-        monkeypatch.setattr(module, name, limit)
-    monkeypatch.setattr(findings, "EXACT_UP_TO", 1000)
+    monkeypatch.setattr(sampling, "LIMITS", {key: limit // 30 for key, limit in sampling.LIMITS.items()})
+    monkeypatch.setattr(sampling, "EXACT_UP_TO", 1000)
     results = [result("a", n, n == 77, "huge") for n in range(6000)]
     results += [result("a", n, n % 2, "bad") for n in range(4000)]
     add_run(store, results + [result("a", n, n == 0, "tiny") for n in range(4)])
@@ -123,6 +122,7 @@ def test_a_large_report_has_exact_totals_hides_no_rare_failure_and_says_what_it_
 ):
     page = open_page(report("html"))
     assert page.inner_text("h1") == "2,002 of 10,004 results failed"
+    assert page.locator(".group .count").first.inner_text() in ("~2,000", "~2,001")
     assert "of the 2,002 failures" in page.inner_text(
         "#left-out"
     ) and "a sample of about 10,004" in page.inner_text("#shown")
@@ -131,6 +131,12 @@ def test_a_large_report_has_exact_totals_hides_no_rare_failure_and_says_what_it_
         for text in page.locator(".heatmap").first.locator("tbody tr").all_inner_texts()
     ]
     assert lines == ["bad ~100% ~0%", "tiny 50% 100%", "huge ~100% ~99%"]
+
+
+def test_what_is_new_is_exact_in_a_large_report(store, large, report):
+    add_run(store, [result("b", n, n in (5, 6), "huge") for n in range(6000)])
+    summary = report()
+    assert "**2 newly failing**: huge (2)" in summary and "**1 fixed**: huge (1)" in summary
 
 
 def test_text_that_does_not_compress_cannot_swell_the_page(store, report, open_page, monkeypatch):

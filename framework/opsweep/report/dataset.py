@@ -12,7 +12,6 @@ from opsweep.model import Result
 from opsweep.query.records import axis_column
 from opsweep.report.findings import Findings
 from opsweep.report.news import KINDS
-from opsweep.report.sampling import Sample
 from opsweep.report.states import STATES, state_of
 from opsweep.report.templating import clipped
 from opsweep.values import plain, show
@@ -28,7 +27,7 @@ _FACTS = ("module", "suite", "backend", "arch", "status", "kind", "run_id", "tag
 Command = Callable[[Result], str]
 
 
-class _Row(msgspec.Struct, array_like=True, gc=False):
+class _Row(msgspec.Struct, gc=False):
     state: str
     weight: float
     id: str
@@ -59,14 +58,13 @@ class Dataset:
     """How many results lost part of their message or traceback."""
 
 
-def dataset(findings: Findings, sample: Sample, repro: Command) -> Dataset:
-    entries = _entries(findings, sample)
+def dataset(findings: Findings, repro: Command) -> Dataset:
+    entries = _entries(findings)
     while True:
         coder = _Coder(findings, repro)
         rows = [coder.row(result, weight) for result, weight in entries]
         content = {
             "states": STATES,
-            "fields": _Row.__struct_fields__,
             "rows": rows,
             "pairs": list(coder.pairs),
             "texts": list(coder.texts),
@@ -82,13 +80,13 @@ def dataset(findings: Findings, sample: Sample, repro: Command) -> Dataset:
         entries = [(result, weight * step) for result, weight in entries[step - 1 :: step]]
 
 
-def _entries(findings: Findings, sample: Sample) -> list[tuple[Result, float]]:
+def _entries(findings: Findings) -> list[tuple[Result, float]]:
     """The sample, and the results that the page points to, which weigh nothing unless they are in it."""
     named = [group.example for group in findings.groups]
     for changes in findings.news.changes.values():
-        named += [each.result for each in changes[:_MAX_CHANGED] if each.result]
+        named += [each.result for each in changes[:: len(changes) // _MAX_CHANGED + 1] if each.result]
     entries = {(each.run_id, each.vector_id, each.repeat): (each, 0.0) for each in named}
-    for each, weight in zip(sample.results, sample.weights, strict=True):
+    for each, weight in zip(findings.sample.results, findings.sample.weights, strict=True):
         entries[each.run_id, each.vector_id, each.repeat] = (each, weight)
     return list(entries.values())
 

@@ -6,21 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from opsweep import query
-from opsweep.analysis.triage import Group, Triage, triage_store
+from opsweep.analysis.triage import Group, Triage, triage, triage_store
 from opsweep.model import FAILURES, Selection
-from opsweep.report.news import News, find_news
+from opsweep.report.news import News, finding_news
+from opsweep.report.sampling import Sample, read_sample
 from opsweep.report.trend import RunTotals, recent_runs
-from opsweep.store import Count, Store
+from opsweep.store import Count, Filter, Store
+from opsweep.values import Where
 
 MAX_GROUPS = 40
-EXACT_UP_TO = 50_000
-"""With more results, the groups rest on a sample, and only changes of verdict are looked for."""
 
 
 @dataclass(frozen=True)
 class Findings:
     selection: Selection
     counts: list[Count]
+    sample: Sample
     runs: list[RunTotals]
     """Oldest first."""
     older_runs: int
@@ -82,12 +83,12 @@ class Findings:
             *chosen.where,
             *chosen.statuses,
             *chosen.kinds,
-            *(f"not {name}" for name in chosen.skip_modules),
             *(f"{each.metric}{each.op}{each.value:g}" for each in chosen.thresholds),
             *[f"tag {chosen.tag}"] * bool(chosen.tag),
             *[f"data seed {chosen.data_seed}"] * (chosen.data_seed is not None),
         ]
         parts += [f"only {', '.join(narrowed)}"] * bool(narrowed)
+        parts += [f"without {', '.join(chosen.skip_modules)}"] * bool(chosen.skip_modules)
         if last:
             parts.append(f"{'started' if chosen.run_id else 'last run'} {last.started} UTC")
             if last.run.commit:
@@ -109,15 +110,25 @@ class Findings:
         return warnings
 
 
-def gather(store: Store, selection: Selection, counted: list[Count], baseline: Path | None) -> Findings:
-    totals = query.tally(counted)
-    large = totals["total"] > EXACT_UP_TO
+def gather(
+    store: Store,
+    url: str | None,
+    selection: Selection,
+    chosen: Filter,
+    counted: list[Count],
+    baseline: Path | None,
+) -> Findings:
+    """`url` opens the store again, and `chosen` and `counted` are what the selection comes to in it."""
     runs, older = recent_runs(store, selection)
-    news = find_news(store, selection, counted, runs, baseline, verdicts_only=large)
-    triage = Triage((), 0, 0)
-    if totals["failed"] + totals["xfailed"]:
-        triage = triage_store(store, selection, limit=MAX_GROUPS, most=EXACT_UP_TO if large else None)
-    return Findings(selection, counted, runs, older, news, triage)
+    with finding_news(store, url, selection, counted, runs, baseline) as news:
+        sample = read_sample(store, chosen, Where(selection.where), counted)
+        # A rule rests on the passes too, and these leave them out of the sample.
+        by_result = selection.vector_ids or selection.statuses or selection.kinds or selection.thresholds
+        if (by_result or selection.data_seed is not None) and any(each.failed for each in sample.results):
+            groups = triage_store(store, selection, limit=MAX_GROUPS)
+        else:
+            groups = triage(sample.results, limit=MAX_GROUPS, weights=sample.weights)
+        return Findings(selection, counted, sample, runs, older, news(), groups)
 
 
 def _many(count: int, noun: str) -> str:

@@ -1,15 +1,20 @@
 """What is new in the selected results: against the baseline, or else since the runs before."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from opsweep.analysis.diff import Change, diff, previous_run
 from opsweep.errors import InputError
+from opsweep.isolation import Template, call
 from opsweep.model import Selection
+from opsweep.report.sampling import fits
 from opsweep.report.trend import RunTotals
-from opsweep.store import Count, Store
+from opsweep.store import Count, Store, open_store
 
 MAX_RUNS = 6
 NOTHING_IN_COMMON = "nothing to compare"
@@ -55,7 +60,30 @@ class News:
         self.changes = {name: self.changes[name] for name in KINDS if name in self.changes}
 
 
-def find_news(
+@contextmanager
+def finding_news(
+    store: Store,
+    url: str | None,
+    selection: Selection,
+    counted: Sequence[Count],
+    runs: Sequence[RunTotals],
+    baseline: Path | None,
+) -> Iterator[Callable[[], News]]:
+    """Gives a function that waits for the news. For many results, another process is already looking."""
+    question = (selection, counted, runs, baseline)
+    if fits(counted):
+        yield lambda: _find(store, *question, verdicts_only=False)
+        return
+    with ThreadPoolExecutor(1) as waiter, Template() as template:
+        yield waiter.submit(call, template, _find_apart, url, *question, timeout=math.inf).result
+
+
+def _find_apart(url: str | None, *question: Any) -> News:
+    with open_store(url) as store:
+        return _find(store, *question, verdicts_only=True)
+
+
+def _find(
     store: Store,
     selection: Selection,
     counted: Sequence[Count],
@@ -112,7 +140,7 @@ def _since_earlier_runs(
             changes = (each for each in found.changes if (each.module, each.suite, each.backend) in suites)
             news.add(f"run {run.id} with {earlier.id}", changes, gate=False)
     if first:
-        news.notes.append(f"No earlier run has the suites of {', '.join(first)}.")
+        news.notes.append(f"No earlier run has the suites of run {' or '.join(first)}.")
     if newest[MAX_RUNS:]:
         news.notes.append(
             f"Only the {MAX_RUNS} newest of the {len(newest)} runs behind these results were compared."

@@ -10,18 +10,17 @@ from markupsafe import Markup
 import opsweep
 from opsweep.model import Result
 from opsweep.report.dataset import Dataset, dataset
-from opsweep.report.findings import EXACT_UP_TO, Findings
+from opsweep.report.findings import Findings
 from opsweep.report.news import KINDS
 from opsweep.report.plots import accuracy_plots, op_plot, trend_plots
 from opsweep.report.replays import Replays
-from opsweep.report.sampling import Sample
 from opsweep.report.templating import render
 
 _SCRIPTS = ("data.js", "table.js", "heatmap.js", "page.js")
 
 
-def html(found: Findings, sample: Sample, replays: Replays, repro: Callable[[Result], str]) -> str:
-    data = dataset(found, sample, repro)
+def html(found: Findings, replays: Replays, repro: Callable[[Result], str]) -> str:
+    sample, data = found.sample, dataset(found, repro)
     ops = [op_plot(module, each) for module, each in replays.ops(sample.results)]
     script = "\n".join(map(_asset, _SCRIPTS))
     return render(
@@ -59,7 +58,7 @@ def _left_out(found: Findings, data: Dataset) -> Iterator[str]:
         yield "The failure groups rest on a sample; `opsweep triage` reads every result."
     if found.triage.left_out:
         yield f"{'~' * found.triage.sampled}{found.triage.left_out:,} failures are in smaller groups."
-    if found.news.compared and found.totals["total"] > EXACT_UP_TO:
+    if found.news.compared and not found.sample.whole:
         yield "What is new covers verdicts only; `opsweep diff` also finds drift and missing results."
     if found.older_runs:
         yield f"The trends leave out {found.older_runs:,} earlier runs."

@@ -140,7 +140,7 @@ def _draw_errors(errors: dict[str, dict[str, dict[float, float]]], axes: Axes) -
             axes.scatter([], [], s=15, label=STATES[state], **_mark(state))
     axes.axvline(math.log10(0.5), color=COLOURS["soft"], linestyle="--", linewidth=0.8)
     ticks = {
-        _DECADES[0]: "exact",
+        _DECADES[0]: "≤ .01",
         math.log10(0.5): "½",
         1: "10",
         2: "100",

@@ -1,25 +1,30 @@
 """Reading a bounded, fair sample of the selected results.
 
-Vector ids are hashes, so the ids that start with certain digits are a random sample, which every store
-can serve from its index. Each module's failures, and its other results, are sampled at a rate of their own:
-a small module is read whole beside a huge one, and rare failures beside many passes.
+Vector ids are hashes, so the ids below a bound are a random sample. Each module's failures, and its other
+results, are sampled at a rate of their own: a small module is kept whole beside a huge one, and rare
+failures beside many passes.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, islice
 
 from msgspec.structs import replace
 
-from opsweep.model import FAILURES, STATUSES, Result, Status
+from opsweep.model import FAILURES, PASSES, Result
 from opsweep.store import Count, Filter, Store
 from opsweep.values import Where
 
-MAX_FAILURES = 20_000
-MAX_OTHERS = 30_000
-FAILING: tuple[Status, ...] = (*FAILURES, "XFAIL")
+EXACT_UP_TO = 50_000
+LIMITS = {"failed": 12_000, "expected": 3_000, "beside failures": 18_000, "sound": 5_000}
+"""About how many results of each sort are kept, where there are too many in all.
+
+Passes tell most in a module that also fails: its rules and its pass rates rest on them.
+"""
+_SKIMMED = 3
+"""Up to this many times a limit is read in order to be thinned here, which is what allows a rate a module."""
 _DIGITS = 4
-_WHOLE = 16**_DIGITS
 
 
 @dataclass(frozen=True)
@@ -27,31 +32,60 @@ class Sample:
     results: list[Result]
     weights: list[float]
     """How many results each one stands for."""
+    whole: bool
+
+
+def fits(counted: Sequence[Count]) -> bool:
+    return sum(each.results for each in counted) <= EXACT_UP_TO
 
 
 def read_sample(store: Store, chosen: Filter, where: Where, counted: Sequence[Count]) -> Sample:
     """`counted` are the counts of what `chosen` and `where` select."""
-    sample = Sample([], [])
-    others = tuple(status for status in STATUSES if status not in FAILING)
-    strata = [(FAILURES, MAX_FAILURES), (("XFAIL",), MAX_FAILURES // 4), (others, MAX_OTHERS)]
-    whole = sum(each.results for each in counted) <= MAX_FAILURES + MAX_OTHERS
-    for statuses, limit in strata:
+    sample = Sample([], [], whole=fits(counted))
+    failing = {each.module for each in counted if each.status in (*FAILURES, "XFAIL")}
+
+    def sort_of(count: Count) -> str:
+        if count.status in (*PASSES, "NOT_RUN"):
+            return "beside failures" if count.module in failing else "sound"
+        return "expected" if count.status == "XFAIL" else "failed"
+
+    for sort, limit in LIMITS.items():
+        ours = [each for each in counted if sort_of(each) == sort]
         sizes = Counter[str]()
-        for each in counted:
-            if each.status in statuses:
-                sizes[each.module] += each.results
-        present = tuple({each.status for each in counted}.intersection(statuses))
-        quota = max(sizes.values(), default=0) if whole else _quota(sizes.values(), limit)
-        found = list(_read(store, replace(chosen, statuses=present), where, sizes, quota))
+        for each in ours:
+            sizes[each.module] += each.results
+        narrowed = replace(chosen, statuses=tuple({each.status for each in ours}))
+        found = _stratum(store, narrowed, where, sizes, EXACT_UP_TO if sample.whole else limit)
         kept = Counter(each.module for each in found)
         sample.results.extend(found)
         sample.weights.extend(sizes[each.module] / kept[each.module] for each in found)
     return sample
 
 
-def _quota(sizes: Iterable[int], limit: int) -> int:
+def _stratum(store: Store, chosen: Filter, where: Where, sizes: Counter[str], limit: int) -> list[Result]:
+    def read(modules: Sequence[str], prefixes: tuple[str, ...] = ()) -> Iterator[Result]:
+        narrowed = replace(chosen, modules=tuple(modules), vector_ids=chosen.vector_ids or prefixes)
+        found = store.results(narrowed) if modules else ()
+        return (each for each in found if not where or where.matches(each.params))
+
+    names = sorted(sizes, key=lambda name: (sizes[name], name))
+    cut = sum(total <= _SKIMMED * limit for total in accumulate(sizes[name] for name in names))
+    small, large = names[:cut], names[cut:]
+    quota = _quota([sizes[name] for name in names], limit)
+    bounds = {name: _bound(quota / sizes[name]) for name in small}
+    found = [each for each in read(small) if each.vector_id < bounds[each.module]]
+    if large:
+        # A store looks ids up across all modules, so the large ones share a query and a rate.
+        share = quota * len(large) / sum(sizes[name] for name in large)
+        found += islice(read(large, _prefixes(_bound(share))), 2 * limit)
+    # A few vectors with very many results each may all miss the sample.
+    for missed in sorted(sizes.keys() - {each.module for each in found}):
+        found += islice(read([missed]), quota)
+    return found
+
+
+def _quota(ascending: Sequence[int], limit: int) -> int:
     """The most that one module may have, for all of them to stay within the limit."""
-    ascending = sorted(sizes)
     for at, size in enumerate(ascending):
         if size > (share := limit // (len(ascending) - at)):
             return max(share, 1)
@@ -59,41 +93,11 @@ def _quota(sizes: Iterable[int], limit: int) -> int:
     return max(ascending, default=0)
 
 
-def _read(store: Store, chosen: Filter, where: Where, sizes: Counter[str], quota: int) -> Iterator[Result]:
-    by_share: dict[int, list[str]] = {}
-    for module, size in sizes.items():
-        by_share.setdefault(_rounded(_WHOLE * quota // size), []).append(module)
-    for share, modules in by_share.items():
-        narrowed = replace(chosen, modules=tuple(modules))
-        found = _take(
-            store, replace(narrowed, vector_ids=chosen.vector_ids or _prefixes(share)), where, quota
-        )
-        yield from found
-        # A few vectors with very many results each may all miss the sample.
-        if share < _WHOLE:
-            for missed in sorted(set(modules) - {each.module for each in found}):
-                yield from _take(store, replace(narrowed, modules=(missed,)), where, quota)
+def _bound(share: float) -> str:
+    """The text that this share of all ids sorts before."""
+    return "g" if share >= 1 else f"{max(int(share * 16**_DIGITS), 1):0{_DIGITS}x}"
 
 
-def _take(store: Store, chosen: Filter, where: Where, quota: int) -> list[Result]:
-    """Chance can give a module more than its quota, and a vector with many repeats far more."""
-    found, kept = [], Counter[str]()
-    for each in store.results(chosen):
-        if kept[each.module] < 2 * quota and (not where or where.matches(each.params)):
-            kept[each.module] += 1
-            found.append(each)
-    return found
-
-
-def _rounded(share: int) -> int:
-    """Down to two significant bits, so that modules of about one size share a query."""
-    dropped = max(share.bit_length() - 2, 0)
-    return min(max(share >> dropped << dropped, 1), _WHOLE)
-
-
-def _prefixes(share: int) -> tuple[str, ...]:
-    """The starts of the lowest `share` in `_WHOLE` of all ids; none for all of them."""
-    if share == _WHOLE:
-        return ()
-    bound = f"{share:0{_DIGITS}x}"
-    return tuple(f"{bound[:at]}{digit:x}" for at in range(_DIGITS) for digit in range(int(bound[at], 16)))
+def _prefixes(bound: str) -> tuple[str, ...]:
+    """The starts of the ids that sort before the bound."""
+    return tuple(f"{bound[:at]}{digit:x}" for at, end in enumerate(bound) for digit in range(int(end, 17)))

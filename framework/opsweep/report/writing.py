@@ -15,13 +15,12 @@ from opsweep.errors import InputError
 from opsweep.model import Result, Selection
 from opsweep.report.junit import write_junit
 from opsweep.report.replays import Replays
-from opsweep.report.sampling import read_sample
-from opsweep.store import Store
+from opsweep.store import open_store
 from opsweep.values import Where
 
 
 def write_reports(
-    store: Store,
+    url: str | None,
     forms: Mapping[Path, str],
     selection: Selection,
     *,
@@ -32,38 +31,40 @@ def write_reports(
 ) -> None:
     """Write each file in its form: `html`, `markdown` or `junit`. The file `-` is stdout.
 
-    `command_line(*words)` gives an opsweep command, quoted, that reaches this store without its secrets.
+    `command_line(*words)` gives an opsweep command, quoted, that reaches the store without its secrets.
     With `replay_seconds` None, no kernel is run.
     """
-    chosen, counted = query.resolve(store, selection), query.counts(store, selection)
-    if not chosen or not counted:
-        raise InputError(f"nothing to report: no result matches in {store.url}")
-    where, wanted, texts = Where(selection.where), set(forms.values()), {}
 
     def repro(result: Result) -> str:
         seed = [] if result.data_seed is None else ["--data-seed", str(result.data_seed)]
         ids = ["--run-id", result.run_id, "--vector-id", result.vector_id]
         return command_line("repro", *ids, *seed, "-o", "test_repro.py")
 
-    if wanted - {"junit"}:
-        # Its worker starts up while the results are read and the slow libraries below are imported.
-        with closing(Replays(store, sweeps, counted, replay_seconds)) as replays:
-            from opsweep.report.findings import gather
-            from opsweep.report.summary import markdown
+    with open_store(url) as store:
+        chosen, counted = query.resolve(store, selection), query.counts(store, selection)
+        if not chosen or not counted:
+            raise InputError(f"nothing to report: no result matches in {store.url}")
+        where, wanted, texts = Where(selection.where), set(forms.values()), {}
 
-            found = gather(store, selection, counted, baseline)
-            if "html" in wanted:
-                from opsweep.report.page import html
-            found = replace(found, triage=replays.causes(found.triage))
-            texts["markdown"] = markdown(found, repro)
-            if "html" in wanted:
-                texts["html"] = html(found, read_sample(store, chosen, where, counted), replays, repro)
-    for file, form in forms.items():
-        with _replacing(file) as out:
-            if form == "junit":
-                write_junit(out, store, chosen, where, counted, repro)
-            else:
-                out.write(texts[form])
+        if wanted - {"junit"}:
+            # Its worker starts up while the results are read and the slow libraries below are imported.
+            with closing(Replays(store, sweeps, counted, replay_seconds)) as replays:
+                from opsweep.report.findings import gather
+                from opsweep.report.summary import markdown
+
+                found = gather(store, url, selection, chosen, counted, baseline)
+                if "html" in wanted:
+                    from opsweep.report.page import html
+                found = replace(found, triage=replays.causes(found.triage))
+                texts["markdown"] = markdown(found, repro)
+                if "html" in wanted:
+                    texts["html"] = html(found, replays, repro)
+        for file, form in forms.items():
+            with _replacing(file) as out:
+                if form == "junit":
+                    write_junit(out, store, chosen, where, counted, repro)
+                else:
+                    out.write(texts[form])
 
 
 @contextmanager

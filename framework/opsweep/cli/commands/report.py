@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import click
@@ -76,21 +77,21 @@ def command(
         raise InputError("choose one of --baseline and --no-baseline")
     forms = {file: form or _form_of(file) for file in files or [Path(_DEFAULT_FILES[form or "html"])]}
 
+    gc.set_threshold(1_000_000)  # the many records that are read hold no cycles to collect
+
     from opsweep.analysis.baseline import find_baseline
     from opsweep.cli.output import command_line, say
     from opsweep.report import write_reports
-    from opsweep.store import open_store
 
-    with open_store(store) as opened:
-        write_reports(
-            opened,
-            forms,
-            selection,
-            baseline=None if no_baseline else baseline or find_baseline(),
-            sweeps=sweeps,
-            replay_seconds=None if no_replay else timeout,
-            command_line=command_line,
-        )
+    write_reports(
+        store,
+        forms,
+        selection,
+        baseline=None if no_baseline else baseline or find_baseline(),
+        sweeps=sweeps,
+        replay_seconds=None if no_replay else timeout,
+        command_line=command_line,
+    )
     for file in forms:
         if file != Path("-"):
             say(f"wrote {file}")

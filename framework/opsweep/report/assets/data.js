@@ -14,11 +14,11 @@ function element(tag, attributes = {}, ...children) {
 }
 
 async function loadData() {
-  const bytes = Uint8Array.from(atob($("#data").textContent), (letter) => letter.charCodeAt(0));
+  const letters = atob($("#data").textContent);
+  const bytes = new Uint8Array(letters.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = letters.charCodeAt(at);
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  const loaded = await new Response(stream).json();
-  loaded.rows = loaded.rows.map((row) => Object.fromEntries(loaded.fields.map((name, at) => [name, row[at]])));
-  return loaded;
+  return new Response(stream).json();
 }
 
 // A row's `facts` and `params` are indices into `pairs`, each a name and a value.
@@ -28,8 +28,9 @@ const isFailure = (row) => row.state === "failed" || row.state === "xfailed";
 const paramsText = (row) => pairsOf(row.params).map((pair) => pair.join("=")).join("  ");
 
 function stated(row, axis) {
-  const isIt = (code) => data.pairs[code][0] === axis;
-  return data.pairs[row.facts.find(isIt) ?? row.params.find(isIt)]?.[1];
+  for (const codes of [row.facts, row.params]) {
+    for (const code of codes) if (data.pairs[code][0] === axis) return data.pairs[code][1];
+  }
 }
 
 // Modules with their own `run` have no `op` axis, and many suites give each operand its own dtype.

@@ -49,8 +49,12 @@ function drawHeatmap(card) {
     }
   }
   const ys = worstFirst(lines).slice(0, MAX_ROWS);
-  const xs = worstFirst(columns).slice(0, MAX_COLUMNS).sort(inOrder);
-  const heading = (scope, value) => element("th", { scope, title: value }, value);
+  // Columns with failures come first, as the others may be scrolled out of sight.
+  const sound = (x) => !columns.get(x).failed;
+  const xs = worstFirst(columns).slice(0, MAX_COLUMNS).sort((a, b) => sound(a) - sound(b) || inOrder(a, b));
+  // Modules' names differ at their ends.
+  const brief = (value) => (/^[\w.]{31,}$/.test(value) ? `…${value.slice(-29)}` : value);
+  const heading = (scope, value) => element("th", { scope, title: value }, brief(value));
   const fixed = backend ? [["backend", backend]] : [];
   const line = (y) => xs.map((x) => heatCell(lines.get(y).cells.get(x), [[down, y], [across, x], ...fixed]));
   $("table", card).replaceChildren(
@@ -67,12 +71,12 @@ function drawHeatmap(card) {
   $("p", card).textContent = notes.filter(Boolean).join(" ");
 }
 
-// The axis of a few values that the most results have. One that a rule names counts double.
+// An axis of a few values that most results have, or else the suite. One that a rule names counts double.
 function tellingAxis() {
-  const scores = new Map([["backend", 0]]);
+  const scores = new Map([["suite", 0.75 * data.rows.length]]);
   const few = new Set();
   for (const [axis, pairs] of Map.groupBy(data.pairs, ([name]) => name)) {
-    if (pairs.length > 1 && pairs.length <= 8 && axis !== "op" && axis !== "dtype") few.add(axis);
+    if (pairs.length > 1 && pairs.length <= 8 && !/^(op|dtype|pcc|atol|rtol|ulp)$/.test(axis)) few.add(axis);
   }
   for (const row of data.rows) {
     for (const [axis] of pairsOf(row.params)) {
