@@ -59,10 +59,11 @@ def bind(plan: Plan, tensors: Sequence[Tensor]) -> Call:
     """The call on these tensors, which stand for the drawn ones. Their shapes replace the plan's."""
     operands = []
     for slot, drawn in zip(plan.operands, tensors, strict=True):
-        fields = dict(vars(slot), shape=tuple(drawn.shape), drawn=drawn, stored=convert(drawn, slot.dtype))
+        fields = vars(slot).copy()
+        fields.update(shape=tuple(drawn.shape), drawn=drawn, stored=convert(drawn, slot.dtype))
         operands.append(Operand(**fields))
-    stated = {name: getattr(plan, name) for name in Plan.__dataclass_fields__}
-    return Call(**dict(stated, operands=tuple(operands)))
+    stated = {name: getattr(plan, name) for name in Plan.__dataclass_fields__ if name != "operands"}
+    return Call(**stated, operands=tuple(operands))
 
 
 def execute(call: Call, backend: Backend, device: Any) -> list[Tensor]:
