@@ -11,7 +11,7 @@ from opsweep.model import Selection, read_selection
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _ELASTIC = "opsweep.elastic"
-SEED = click.IntRange(0, 2**63 - 1)
+SEED = click.IntRange(0)
 
 
 def _or_before_the_command(ctx: click.Context, option: click.Parameter, value: str | None) -> str | None:

@@ -24,6 +24,8 @@ class Suite(Struct, frozen=True):
     """Empty for the full product, else `sample=N` or `strength=T`."""
     created: float = 0.0
     archived: bool = False
+    shrunk: str = ""
+    """For a version whose one vector came from `shrink`: how that vector failed, as `values.dumps` text."""
 
 
 class Vector(Struct, frozen=True, gc=False):

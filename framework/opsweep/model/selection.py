@@ -44,6 +44,9 @@ class Selection(Struct, frozen=True):
     all: bool = False
     """Every result on record, not only each vector's latest."""
 
+    def __post_init__(self) -> None:
+        check_seed(self.data_seed)
+
     def pick_modules(self, names: Iterable[str], where: str = "") -> list[str]:
         """The chosen names, sorted. A pattern that matches none is an error."""
         known = sorted(names)
@@ -68,6 +71,11 @@ class Selection(Struct, frozen=True):
         for suite in self.suites:
             if suite not in known:
                 raise unknown("suite", suite, known, where)
+
+
+def check_seed(seed: int | None) -> None:
+    if not 0 <= (seed or 0) < 2**63:
+        raise InputError(f"a seed must be from 0 to 2**63 - 1, not {seed}")
 
 
 def read_selection(**typed: Any) -> Selection:

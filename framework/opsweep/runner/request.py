@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from opsweep.errors import InputError
 from opsweep.generation import Thinning
 from opsweep.model import Run, Selection
-
-MAX_SEED = 2**63 - 1
+from opsweep.model.selection import check_seed
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -37,8 +36,7 @@ class Request(msgspec.Struct, frozen=True):
     def __post_init__(self) -> None:
         if self.repeat < 1:
             raise InputError("--repeat must be at least 1")
-        if not 0 <= min(seeds := (self.seed or 0, self.selection.data_seed or 0)) <= max(seeds) <= MAX_SEED:
-            raise InputError("a seed must be from 0 to 2**63 - 1")
+        check_seed(self.seed)
         if self.shard and not 1 <= self.shard[0] <= self.shard[1]:
             raise InputError(f"--shard I/N needs I from 1 to N, not {self.shard[0]}/{self.shard[1]}")
         if self.thinning and (self.failed or self.vector_files or self.selection.vector_ids):

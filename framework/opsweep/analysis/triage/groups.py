@@ -28,6 +28,9 @@ _WRONG_VALUES = {
     "wrong dtype": ("returns the wrong dtype", "return the wrong dtype"),
 }
 
+_ENOUGH_FOR_A_RULE = 4
+"""Some rule fits any fewer results of one symptom, by chance."""
+
 
 class Group(Struct, frozen=True):
     title: str
@@ -164,7 +167,7 @@ def _symptoms(faults: Sequence[Fault]) -> tuple[str, ...]:
         for key, members in fault.evidence.failures.items():
             if key.about_values and len(ours := np.intersect1d(members, fault.members)):
                 counts[key.text] += round(fault.evidence.weights[ours].sum())
-                if len(faults) == 1 and key != fault.signature:
+                if len(faults) == 1 and key != fault.signature and len(ours) >= _ENOUGH_FOR_A_RULE:
                     rest = np.setdiff1d(fault.failing, fault.evidence.cases(ours))
                     part = replace(fault, members=ours, clear=rest).solved()
                     if part.rule and part.rule.clauses and not part.errors(part.rule):

@@ -74,7 +74,7 @@ class TtnnBackend(Backend):
 
     def prepare(self) -> None:
         if find_spec("ttnn") is None:
-            raise InfrastructureError("ttnn is not installed; pip install 'opsweep[ttnn]'")
+            raise InfrastructureError("ttnn is not installed; install opsweep with its `ttnn` extra")
         self._connect()
         self._prepared = True
 

@@ -42,7 +42,9 @@ def command(
     limit: int | None,
     output_format: str,
 ) -> None:
-    """Look at stored results: each vector's latest, unless told otherwise.
+    """Look at stored results, vectors and runs.
+
+    Results are each vector's latest, unless told otherwise.
 
     \b
     summary   counts for each module and suite

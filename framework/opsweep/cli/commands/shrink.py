@@ -57,7 +57,9 @@ def command(
         with open_store(store) as opened:
             picked = pick_failure(opened, selection, "shrink")
             if picked.others:
-                say(f"Several failures match. This is {picked.result.vector_id}; --vector-id picks another.")
+                say(
+                    f"Several failures match. This is {picked.result.vector_id}; choose another with --vector-id."
+                )
             limits: dict[str, Any] = {
                 "device": device,
                 "timeout": timeout,
@@ -67,8 +69,8 @@ def command(
             found = shrink(opened, template, find_folder(sweeps), picked.result, **limits)
     record = found.record()
     {"csv": lambda each: print_csv([each]), "json": print_json, "table": _show}[output_format](record)
-    say(f"Stopped after {found.tries:,} tries: {_STOPPED[found.stopped]}.")
-    say(f"Next: {command_line('repro', '--vector-id', found.result.vector_id, '-o', 'test_bug.py')}")
+    say(f"Stopped after {found.tries:,} {'try' if found.tries == 1 else 'tries'}: {_STOPPED[found.stopped]}.")
+    say(f"next: {command_line('repro', '--vector-id', found.result.vector_id, '-o', 'test_bug.py')}")
 
 
 def _show(record: Any) -> None:

@@ -68,7 +68,7 @@ def command(
     say(f"\n{found.failures - found.left_out:,} of {total:,} results fail, in {groups}.")
     if found.left_out:
         say(f"{found.left_out:,} more fail, in smaller groups; --limit or a narrower selection shows them.")
-    say(f"Next: {command_line('shrink', '--vector-id', found.groups[0].example.vector_id)}")
+    say(f"next: {command_line('shrink', '--vector-id', found.groups[0].example.vector_id)}")
 
 
 def _show(records: Iterable[Any]) -> None:

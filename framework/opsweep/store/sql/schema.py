@@ -44,7 +44,7 @@ suites = Table(
     "suites",
     metadata,
     Column("key", _Key, primary_key=True),
-    *_required(Text, "module", "name", "tag", "digest", "thinning"),
+    *_required(Text, "module", "name", "tag", "digest", "thinning", "shrunk"),
     *_required(BigInteger, "size", "invalid"),
     *_required(Double, "created"),
     # A large version is written in many transactions, and counts only once it is complete.

@@ -20,7 +20,7 @@ def upgrade() -> None:
     op.create_table(
         "suites",
         key(),
-        *columns(sa.Text, "module name tag digest thinning"),
+        *columns(sa.Text, "module name tag digest thinning shrunk"),
         *columns(sa.BigInteger, "size invalid"),
         *columns(sa.Double, "created"),
         *columns(sa.Boolean, "archived complete"),
