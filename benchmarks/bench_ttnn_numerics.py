@@ -88,13 +88,13 @@ def _suite() -> Row:
             vector = dict(zip(axes, values, strict=True))
             vector["input_a_dtype"], vector["input_b_dtype"] = vector.pop("input_a_dtype,input_b_dtype")
             vectors.append(vector)
-    seconds = []
-    for run in partial(run_trial, backend=get_backend("tensix"), device=None), _plain_vector:
-        run(vectors[-1], 0)
+
+    def cpu_seconds(run):
         start = time.process_time()
         for seed, vector in enumerate(vectors):
             run(vector, seed)
-        seconds.append(time.process_time() - start)
-    return versus(
-        "hypot_bw suite", f"{len(vectors)} vectors", seconds[0], "a plain loop on ttnn", seconds[1], 5
-    )
+        return time.process_time() - start
+
+    runs = partial(run_trial, backend=get_backend("tensix"), device=None), _plain_vector
+    ours, theirs = map(min, zip(*(map(cpu_seconds, runs) for _ in range(4)), strict=True))
+    return versus("hypot_bw suite", f"{len(vectors)} vectors", ours, "a plain loop on ttnn", theirs, 5)

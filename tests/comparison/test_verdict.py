@@ -246,3 +246,9 @@ def test_assert_close_takes_the_result_first():
     assert_close(exact.bfloat16(), exact)
     with pytest.raises(AssertionError, match="16 of 16 elements"):
         assert_close(exact.bfloat16() * 2, exact)
+
+
+def test_equal_integers_have_their_figures():
+    varied = compare(torch.arange(9), torch.arange(9).int(), pcc=1)
+    assert (varied.passed, varied.pcc, varied.atol, varied.ulp, varied.limited) == (True, 1, 0, 0, False)
+    assert compare(torch.ones(9).long(), torch.ones(9).long()).pcc is None

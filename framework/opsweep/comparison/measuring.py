@@ -165,6 +165,8 @@ def _correlation(count: int, sx: float, sxx: float, sy: float, syy: float, sxy: 
 
 def _measure_integers(expected: Tensor, actual: Tensor, criteria: Criteria) -> Measurement:
     """float64 gives the correlation, but can't tell neighbours apart above 2**53: errors are exact."""
+    if not expected.is_floating_point() and (same := _if_identical(expected.numpy(), actual.numpy())):
+        return same
     rough = measure(expected, actual, _FLOAT64, "host", Criteria(EXACT))
     if rough.misplaced:
         return replace(rough, ulp=rough.atol)
@@ -192,6 +194,16 @@ def _measure_integers(expected: Tensor, actual: Tensor, criteria: Criteria) -> M
         worst_at=int(where[scores.argmax()]),
         over=int((scores > 0).sum()),
     )
+
+
+def _if_identical(want: np.ndarray, got: np.ndarray) -> Measurement | None:
+    """The usual case, whose figures need no conversion to float64."""
+    # NumPy compares signed with unsigned 64-bit integers as floats.
+    if not want.size or np.result_type(want, got).kind == "f" or not np.array_equal(want, got):
+        return None
+    varies = bool(got.min() != got.max())
+    pcc = 1.0 if varies else None
+    return Measurement(got.size, got.size, pcc, pcc, varies, 0.0, -1, 0.0, 0.0, 0.0, -1, 0.0, 0, 0, -1, 0)
 
 
 def _exact(tensor: Tensor) -> np.ndarray:
