@@ -75,7 +75,7 @@ def finding_news(
         yield lambda: _find(store, *question, verdicts_only=False)
         return
     with ThreadPoolExecutor(1) as waiter, Template() as template:
-        yield waiter.submit(call, template, _find_apart, url, *question, timeout=math.inf).result
+        yield waiter.submit(lambda: call(template, _find_apart, url, *question, timeout=math.inf)).result
 
 
 def _find_apart(url: str | None, *question: Any) -> News:
