@@ -21,7 +21,7 @@ def runnable(page):
     return any(kind == "console" or run for kind, run, _ in BLOCK.findall(page.read_text()))
 
 
-@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
 def test_the_commands_of_a_page_work_in_order(project, page):
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     env = {name: value for name, value in os.environ.items() if not name.startswith("OPSWEEP_")} | path

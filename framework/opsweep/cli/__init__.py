@@ -3,6 +3,8 @@
 Each module in `commands/` is one command, named `command`. They import what is slow inside the function.
 """
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -34,6 +36,9 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         """The one place where errors become messages and exit statuses."""
+        # Imports and batches of results make many objects and no garbage, and exit need not sweep them.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")

@@ -60,10 +60,8 @@ def whole(records: Iterable[Record]) -> None:
 
 def vectors(records: Iterable[Record]) -> None:
     for each in records:
-        click.echo(
-            f"{styled(each['vector_id'], bold=True)}  {cell(each['module'])} / {cell(each['suite'])}"
-            + " (archived)" * each["archived"]
-        )
+        click.echo(styled(each["vector_id"], bold=True) + "  archived" * each["archived"])
+        print_text(f"{each['module']} / {each['suite']}", "    ")
         print_text(cell(each["params"]), "    ")
         if not each["valid"]:
             print_text(f"invalid: {each['invalid_reason']}", "    ")

@@ -56,6 +56,7 @@ class _Forker:
             self._end_all()
 
     def _preload(self, *names: Any) -> None:
+        gc.disable()  # imports make many objects and no garbage
         for name in names:
             if name not in self._loaded:
                 self._loaded.add(name)
@@ -64,6 +65,7 @@ class _Forker:
                     if callable(loaded := resolve_name(name)):
                         loaded()
         gc.freeze()  # or each child's first collection copies every page
+        gc.enable()
 
     def _fork(self, *arguments: Any) -> None:
         key, target, environment = arguments

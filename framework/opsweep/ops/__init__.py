@@ -1,15 +1,5 @@
-"""The op catalog. It loads without torch."""
+"""The op catalog, and the records of one call. The catalog loads on first use, and never imports torch."""
 
-from opsweep.errors import unknown
-from opsweep.ops import backward, elementwise, structured
-from opsweep.ops.op import Op
+import lazy_loader
 
-__all__ = ["CATALOG", "Op", "get_op"]
-
-CATALOG: dict[str, Op] = {op.name: op for op in (*elementwise.OPS, *structured.OPS, *backward.OPS)}
-
-
-def get_op(name: object) -> Op:
-    if not isinstance(name, str) or name not in CATALOG:
-        raise unknown("op", name, CATALOG)
-    return CATALOG[name]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -87,6 +87,7 @@ def command(
 
     with ExitStack() as stack:
         template = stack.enter_context(Template())  # first, so that it starts up beside the imports below
+        template.preload(["opsweep.runner.worker"])
 
         from opsweep import query
         from opsweep.cli import views

@@ -57,9 +57,7 @@ def command(
         with open_store(store) as opened:
             picked = pick_failure(opened, selection, "shrink")
             if picked.others:
-                say(
-                    f"Several failures match. This is {picked.result.vector_id}; choose another with --vector-id."
-                )
+                say(f"Several failures match. This is {picked.result.vector_id}; --vector-id picks another.")
             limits: dict[str, Any] = {
                 "device": device,
                 "timeout": timeout,
