@@ -4,6 +4,7 @@ A benchmark is a file `bench_NAME.py` beside this one, with a generator `measure
 """
 
 import os
+import select
 import subprocess
 import sys
 import time
@@ -75,14 +76,12 @@ def process(command: Sequence[object], cwd: Path, ok: Sequence[int] = (0,), **en
         child = subprocess.Popen(
             list(map(str, command)), cwd=cwd, stdout=out, stderr=err, env=os.environ | env
         )
-        watched = psutil.Process(child.pid)
-        while True:
-            try:
-                child.wait(0.25)
-                break
-            except subprocess.TimeoutExpired:
-                peak = max(peak, _resident(watched))
+        watched, ended = psutil.Process(child.pid), os.pidfd_open(child.pid)
+        while not select.select([ended], [], [], 0.25)[0]:
+            peak = max(peak, _resident(watched))
         seconds = time.perf_counter() - start
+        child.wait()
+        os.close(ended)
         out.seek(0)
         err.seek(0)
         if child.returncode not in ok:

@@ -136,19 +136,24 @@ def floor_all(ref: int, floor: int, binade: int, size: int, grid: Grid, scratch:
 
 
 @inner
-def _figures(ref: int, got: int, binade: int, size: int, grid: Grid, frame: Frame) -> Any:
-    """The sums behind the PCC, and the largest errors. `binade` may be any row with those exponents."""
+def _figures(ref: int, got: int, binade: int, size: int, grid: Grid, frame: Frame, rtol: float) -> Any:
+    """The sums behind the PCC, and the largest errors. `binade` may be any row with those exponents.
+
+    Division is slow, so relative errors are worked out only in a chunk that has one above `rtol`.
+    """
     r, a, b = f64_at(ref), f64_at(got), f64_at(binade)
     x_gain, x_centre, y_gain, y_centre = frame
-    sx = sxx = sy = syy = sxy = absolute = relative = binades = 0.0
+    sx = sxx = sy = syy = sxy = absolute = relative = beyond = binades = 0.0
     for i in range(size):
         x, y = r[i] * x_gain - x_centre, a[i] * y_gain - y_centre
         sx, sxx = plus(sx, x), plus(sxx, x * x)
         sy, syy, sxy = plus(sy, y), plus(syy, y * y), plus(sxy, x * y)
         error = abs(a[i] - r[i])
         absolute = larger(absolute, error)
-        relative = larger(relative, _most(error / abs(r[i]), 0.0))
+        beyond = larger(beyond, error - rtol * abs(r[i]))
         binades = larger(binades, error * _twice_inverse(_most(_binade_of(b[i]), grid[1])))
+    for i in range(size if beyond > 0 else 0):
+        relative = larger(relative, _most(abs(a[i] - r[i]) / abs(r[i]), 0.0))
     return sx, sxx, sy, syy, sxy, absolute, relative, binades * 0.5 / grid[0]
 
 
@@ -269,7 +274,7 @@ def sweep(
         # The cheapest attempt comes first: most chunks are finite, and most results are the floor.
         tried, settled = shortcut and not troubled, False
         if tried:
-            found = _figures(ref, got, ref, count, grid, frame)
+            found = _figures(ref, got, ref, count, grid, frame, rtol)
             settled = found[1] + found[3] < math.inf and found[7] <= 0.5
             floor_found = found[2], found[3], found[4], False
         if not settled:
@@ -283,12 +288,12 @@ def sweep(
                     break
             if not troubled:
                 if not tried:
-                    found = _figures(ref, got, binade, count, grid, frame)
+                    found = _figures(ref, got, binade, count, grid, frame, rtol)
                 floor_found = _floor_figures(ref, got, floor, count, floor_frame)
                 troubled = not found[1] + found[3] + floor_found[1] < math.inf
             if troubled:
                 aside, doubtful = _set_aside(rows, count, pivot, spare)
-                found = _figures(spare, spare + _BYTES, spare + 3 * _BYTES, count, grid, frame)
+                found = _figures(spare, spare + _BYTES, spare + 3 * _BYTES, count, grid, frame, rtol)
                 floor_found = _floor_figures(spare, spare + _BYTES, spare + 2 * _BYTES, count, floor_frame)
                 skipped, troubled = skipped + aside, aside > 0
                 if doubtful:

@@ -10,7 +10,7 @@ from opsweep.formats.machine import bits_of_f32, entry, i32_at, inner, shift_rig
 from opsweep.formats.records import BLOCK, ROUNDINGS
 
 HOST, DEVICE = ROUNDINGS.index("host"), ROUNDINGS.index("device")
-CHUNK = 512
+CHUNK = 1024
 """Elements worked on at a time, so that every pass after the first reads the fastest cache."""
 ROW = CHUNK + 2 * BLOCK
 """The length of a scratch row. A ragged block reads and writes a whole block, past the chunk's end."""

@@ -10,6 +10,8 @@ from opsweep.errors import InputError
 from opsweep.formats.packing import ROW, pack_bfloat16, pack_blocks, row_width
 from opsweep.formats.records import ROUNDINGS, check_rounding, get_format
 
+_HUGE = 2**22
+
 
 def as_tensor(values: Any) -> Tensor:
     """A plain dense tensor on the host, from a tensor, an array, a number or nested lists of numbers."""
@@ -48,7 +50,9 @@ def quantize(tensor: Any, dtype: object, rounding: str = "host") -> Tensor:
         stored = values.to(form.torch_dtype, copy=True)
         return stored.float() if form.is_float and form.bits < 32 else stored
     source = dense(values, torch.float32)
-    out, size = torch.empty_like(source), source.numel()
+    size = source.numel()
+    # Unlike torch, NumPy asks for huge pages. Without them, page faults take most of a large tensor's time.
+    out = torch.from_numpy(np.empty(source.shape, np.float32)) if size >= _HUGE else torch.empty_like(source)
     if not form.is_block:
         pack_bfloat16(source.data_ptr(), out.data_ptr(), size, False)
     elif size:

@@ -72,8 +72,10 @@ def read_runs(path: Path, data: Any) -> Iterator[Recorded]:
 
 
 def _text(fields: Mapping[str, Any], *names: str) -> str:
-    found = next((str(fields[name]).strip() for name in names if fields.get(name)), "")
-    return "" if found.lower() in ("n/a", "unknown", "couldn't get git hash!") else storable(found[:300])
+    found = str(next(filter(None, map(fields.get, names)), "")).strip()[:300]
+    if found.lower() in ("n/a", "unknown", "couldn't get git hash!"):
+        return ""
+    return found if found.isprintable() else storable(found)
 
 
 def _facts(fields: Mapping[str, Any]) -> dict[str, Any]:
