@@ -99,14 +99,13 @@ def measure(setting: Setting):
             )
         source, count = _real(50, ["add"], [[16, 16, 512, 512]])
         yield Row("run", f"{count:,} vectors, two of them huge", _run(setting, source).seconds)
-    if "large" in setting.sizes:
-        source, count = _real(500)
-        one = process(
-            ["taskset", "-c", "0", sys.executable, "-m", "opsweep", "run"],
-            _project(setting, source),
-            ok=(0, 1),
+    for samples in (500, 2000) if "large" in setting.sizes else ():
+        source, count = _real(samples)
+        pinned = ["taskset", "-c", "0", sys.executable, "-m", "opsweep", "run"]
+        one, two = (
+            process(pinned, _project(setting, source), ok=(0, 1)),
+            _run(setting, source, "--workers", 2),
         )
-        two = _run(setting, source, "--workers", 2)
         assert json.loads(two.stdout)[0]["total"] == count
         yield versus(
             "run", f"{count:,} mixed vectors, two workers", two.seconds, "one core", one.seconds, 1.8

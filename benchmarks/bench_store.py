@@ -84,13 +84,16 @@ def _store(setting: Setting, kind: str, counts: list[int]) -> Iterator[Row]:
 
 def _runner_memory(setting: Setting, count: int) -> Row:
     done = []
-    for size in (count // 10, count):
+    for size in (count // 10, count, 2 * count):
         (folder := setting.folder / f"run-{size}" / "sweeps").mkdir(parents=True)
         (folder / "m.py").write_text(EMPTY.format(size))
         done.append(opsweep("run", cwd=folder.parent))
-    short, long = done
-    note = f"{long.peak_mb:.0f} MB; {short.peak_mb:.0f} MB for a tenth of them"
-    flat = long.peak_mb < 1.25 * short.peak_mb
+    # The short run ends before its buffers and the database's cache are full.
+    short, long, twice = done
+    note = (
+        f"{long.peak_mb:.0f} MB; {short.peak_mb:.0f} MB for a tenth, {twice.peak_mb:.0f} MB for twice as many"
+    )
+    flat = twice.peak_mb < 1.1 * long.peak_mb
     return Row("run", f"{count:,} empty vectors", long.seconds, goal="flat memory", met=flat, note=note)
 
 

@@ -4,13 +4,13 @@ A benchmark is a file `bench_NAME.py` beside this one, with a generator `measure
 """
 
 import os
-import select
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event, Thread
 
 import psutil
 
@@ -76,12 +76,11 @@ def process(command: Sequence[object], cwd: Path, ok: Sequence[int] = (0,), **en
         child = subprocess.Popen(
             list(map(str, command)), cwd=cwd, stdout=out, stderr=err, env=os.environ | env
         )
-        watched, ended = psutil.Process(child.pid), os.pidfd_open(child.pid)
-        while not select.select([ended], [], [], 0.25)[0]:
+        watched, ended = psutil.Process(child.pid), Event()
+        Thread(target=lambda: (child.wait(), ended.set())).start()
+        while not ended.wait(0.25):
             peak = max(peak, _resident(watched))
         seconds = time.perf_counter() - start
-        child.wait()
-        os.close(ended)
         out.seek(0)
         err.seek(0)
         if child.returncode not in ok:

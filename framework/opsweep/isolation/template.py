@@ -14,6 +14,8 @@ from opsweep.isolation.child import Child
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 # A fixed hash seed gives a module's sets one order, and a child has no terminal for a debugger.
 _ENVIRONMENT = {"PYTHONHASHSEED": "0", "PYTHONBREAKPOINT": "0"}
+# Page faults are a large part of a big tensor's cost. Unlike torch's own switch, this keeps alignments.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 # It gets the owner's import path, and never imports the owner's __main__, so scripts need no guard.
 _BOOT = (
     "import sys; owner = int(sys.argv[1]); sys.path[:] = sys.argv[2:]; del sys.argv[1:]; "
@@ -44,7 +46,10 @@ class Template:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env=os.environ | _ENVIRONMENT | thread_limits(1),  # thread pools don't survive a fork
+                env=_HUGE_PAGES
+                | os.environ
+                | _ENVIRONMENT
+                | thread_limits(1),  # thread pools don't survive a fork
                 start_new_session=True,  # Ctrl-C is the owner's to handle
             )
 
