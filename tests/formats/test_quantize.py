@@ -95,7 +95,9 @@ def test_host_rounding_follows_the_rules(values, dtype):
 
 
 @pytest.mark.parametrize("rounding", ROUNDINGS)
-@pytest.mark.parametrize("shape", [(700, 1), (100, 7), (40, 33), (3, 511), (3, 513), (2, 1500), (2, 2, 1040)])
+@pytest.mark.parametrize(
+    "shape", [(700, 1), (100, 7), (40, 33), (3, 1023), (3, 1025), (2, 2500), (2, 2, 1040)]
+)
 def test_ragged_rows_round_as_if_padded_with_zeros(shape, rounding):
     torch.manual_seed(0)
     values = torch.randn(shape) * torch.randn(shape).mul(3).exp()

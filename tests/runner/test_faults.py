@@ -202,11 +202,11 @@ def test_floods_of_output_and_odd_messages_do_no_harm(project):
 
 def test_a_worker_that_leaks_is_replaced_and_no_vector_is_blamed(project):
     source = """
-        import os, psutil, time
+        import os, time
         parameters = {"s": {"n": [0]}}
         leaked = []
         def run(n, device):
-            leaked.append(b"x" * (psutil.virtual_memory().total // 300))
+            leaked.append(b"x" * 600 * 2**20)
             time.sleep(0.25)
             return len(leaked) == 1, str(os.getpid())
     """
@@ -217,7 +217,7 @@ def test_a_worker_that_leaks_is_replaced_and_no_vector_is_blamed(project):
         from opsweep.modules import find_folder
         from opsweep.runner import Replayer
         with Template() as template:
-            replayer = Replayer(template, find_folder(), "m", workers=256)  # each may hold 1/512 of memory
+            replayer = Replayer(template, find_folder(), "m", workers=4096)  # each may then grow by 512 MB
             for repeat in range(3):
                 print(replayer.run([Task(Vector("0", "m", "s", '{"n":0}'), 0, repeat)])[0].status)
     """

@@ -61,7 +61,8 @@ def test_statuses_kinds_and_figures(project):
     assert "run returned 'yes'" in found["nightly", "nonsense"]["message"]
 
     project.write("fixed", "")
-    assert sum(each["total"] for each in project.json("run", "--failed")) == 5
+    shards = [project.json("run", "--failed", "--shard", part) for part in ("1/2", "2/2")]
+    assert sum(each["total"] for each in shards[1]) == 5 > sum(each["total"] for each in shards[0])
     assert project.json("query", "failures") == []
     assert "no failure" in project.error("run", "--failed")
 

@@ -67,7 +67,7 @@ def make_plan(
     planner.where.check_names()
     if not plan.parts and not plan.errors:
         raise InputError("nothing to run: no vector matches the selection")
-    if request.shard:
+    if request.shard and not request.failed:
         plan.parts = _shard(plan.parts, *request.shard)
     return plan
 
@@ -133,7 +133,9 @@ class _Planner:
             failures = [Pinned.of(each) for each in query.results(self._store, wanted)] if self._store else []
             if not failures:
                 raise InputError("nothing to run: no failure on record matches the selection")
-            return failures
+            # By id, since the list of failures changes as other shards finish.
+            index, count = self._request.shard or (1, 1)
+            return [each for each in failures if fragment_hash(each.vector.id) % count == index - 1]
         return self._by_id() if selection.vector_ids else None
 
     def _by_id(self) -> list[Pinned]:

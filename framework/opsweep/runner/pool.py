@@ -21,6 +21,7 @@ from opsweep.runner.worker import Signal
 
 _TICK = 0.05
 _STRIKES = 3
+_LEAST_MEMORY = 2**29
 _CLOSE_SECONDS = 20.0
 
 
@@ -108,15 +109,19 @@ class Pool:
     def _start(self, seat: Seat) -> None:
         threads = max(1, cpu_count() // len(self._seats))
         seat.worker = Worker(self._template.fork("opsweep.runner.worker:serve", thread_limits(threads)))
-        memory_limit = psutil.virtual_memory().total // (2 * len(self._seats))
-        seat.worker.child.send((replace(self._job, options=seat.backend.options), threads, memory_limit))
+        memory_share = max(_LEAST_MEMORY, psutil.virtual_memory().total // (2 * len(self._seats)))
+        seat.worker.child.send((replace(self._job, options=seat.backend.options), threads, memory_share))
 
     def _look_at(self, seat: Seat) -> None:
         if seat.resetting and seat.resetting.done():
             try:
                 seat.resetting.result()
             except InfrastructureError as error:
-                seat.retired, self._trouble = True, str(error)
+                # Why the device wouldn't open says more than that it won't reset either.
+                seat.retired, self._trouble = (
+                    True,
+                    f"{self._trouble}\n{error}" if seat.strikes else str(error),
+                )
             seat.resetting = None
         if (worker := seat.worker) is None:
             return
@@ -180,8 +185,7 @@ class Pool:
 
     def _strike(self, seat: Seat, why: str) -> None:
         seat.strikes += 1
-        if seat.strikes >= _STRIKES:
-            seat.retired, self._trouble = True, why
+        seat.retired, self._trouble = seat.strikes >= _STRIKES, why
 
     def close(self) -> None:
         """Workers that are between batches get to close their devices. The others are killed."""

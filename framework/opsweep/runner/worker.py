@@ -28,8 +28,14 @@ class Signal(Enum):
     """The worker is no longer fit to run vectors, through no fault of the next one."""
 
 
+def _own_memory(process: psutil.Process) -> int:
+    """Without the libraries' code, which all workers share."""
+    memory = process.memory_info()
+    return int(memory.rss - getattr(memory, "shared", 0))
+
+
 def serve(link: Link) -> None:
-    job, threads, memory_limit = link.connection.recv()
+    job, threads, memory_share = link.connection.recv()
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(threads)
     shared = link.shared
@@ -40,6 +46,7 @@ def serve(link: Link) -> None:
         shared[PHASE] = phase
 
     executor, process = Executor(job, watch), psutil.Process()
+    memory_limit = _own_memory(process) + memory_share
     answer: Signal | SetupFailed = Signal.READY
     while answer is Signal.READY:
         link.connection.send(answer)
@@ -60,7 +67,7 @@ def serve(link: Link) -> None:
             if answer is Signal.WORN or time.monotonic() > end:
                 break
         # Leaks must not add up until the system kills a later, innocent vector.
-        if answer is Signal.READY and process.memory_info().rss > memory_limit:
+        if answer is Signal.READY and _own_memory(process) > memory_limit:
             answer = Signal.WORN
     else:
         link.connection.send(answer)
