@@ -41,7 +41,7 @@ def generate(
     store: Place = None,
 ) -> list[generation.Generated]:
     """Expand suites into the store. If a module is broken, this raises once the others are done."""
-    selection, thinning = _select(module, suite, tag=tag), generation.Thinning(sample, strength, seed)
+    selection, thinning = _select(module, suite, tag=tag), generation.Thinning.of(sample, strength, seed)
     with ExitStack() as stack:
         template, opened = stack.enter_context(Template()), None
         with suppress(NoStore):
@@ -86,9 +86,7 @@ def run(
         device=device,
         seed=seed,
         repeat=repeat,
-        thinning=generation.Thinning(sample, strength, seed or 0)
-        if sample or strength
-        else generation.Thinning(),
+        thinning=generation.Thinning.of(sample, strength, seed),
         failed=failed,
         timeout=timeout,
     )

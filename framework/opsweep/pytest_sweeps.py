@@ -40,14 +40,18 @@ class Sweeps:
 
     def __init__(self, config: pytest.Config) -> None:
         option = config.option
-        strength = option.opsweep_strength or (2 if option.opsweep_pairwise else None)
         try:
             self.request = Request(
                 Selection(data_seed=option.opsweep_data_seed),
                 backend=option.opsweep_backend,
                 device=option.opsweep_device,
                 seed=option.opsweep_seed,
-                thinning=Thinning(option.opsweep_sample, strength, option.opsweep_seed),
+                thinning=Thinning.of(
+                    option.opsweep_sample,
+                    option.opsweep_strength,
+                    option.opsweep_seed,
+                    option.opsweep_pairwise,
+                ),
             )
             self.folder = find_folder(option.opsweep_sweeps)
             if self.request.backend:

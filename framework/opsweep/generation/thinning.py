@@ -28,11 +28,19 @@ class Thinning(Struct, frozen=True):
         if min(self.sample or 1, self.strength or 1) < 1 or 0 in (self.sample, self.strength):
             raise InputError("--sample and --strength must be at least 1")
 
+    @classmethod
+    def of(
+        cls, sample: int | None, strength: int | None, seed: int | None, pairwise: bool = False
+    ) -> "Thinning":
+        """From options as users give them. A seed counts only where something is thinned."""
+        strength = 2 if pairwise and strength is None else strength
+        return cls(sample, strength, (seed or 0) if sample or strength else 0)
+
     def __bool__(self) -> bool:
         return bool(self.sample or self.strength)
 
     def __str__(self) -> str:
-        fields = {"sample": self.sample, "strength": self.strength, "seed": self and self.seed}
+        fields = {"sample": self.sample, "strength": self.strength, "seed": self.seed}
         return ",".join(f"{name}={value}" for name, value in fields.items() if value)
 
     @classmethod

@@ -57,7 +57,7 @@ def command(
         from opsweep.store import NoStore, open_store
 
         thinning, folder, opened = (
-            Thinning(sample, strength or (2 if pairwise else None), seed),
+            Thinning.of(sample, strength, seed, pairwise),
             find_folder(sweeps),
             None,
         )

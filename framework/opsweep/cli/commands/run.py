@@ -100,8 +100,7 @@ def command(
         selection = replace(selection, data_seed=data_seed)
         if asked["failed"] and not resume:
             selection, run_id = replace(selection, run_id=run_id), None
-        strength = strength or (2 if pairwise else None)
-        thinning = Thinning(sample, strength, (asked["seed"] or 0) if sample or strength else 0)
+        thinning = Thinning.of(sample, strength, asked["seed"], pairwise)
         origin = flags.origin(asked["sweeps"], absolute=not asked["shard"])
         request, opened = Request(selection, thinning=thinning, origin=origin, **asked), None
         with suppress(NoStore):
