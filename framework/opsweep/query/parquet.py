@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import astuple
 
 from opsweep.errors import InputError
 from opsweep.model import METRICS, Result, Run
+from opsweep.store.intake import pages
 from opsweep.values import plain, show
 
 _ROWS = 25_000
@@ -30,10 +30,10 @@ def write_parquet(path: Path, results: Iterable[Result], runs: Sequence[Run]) ->
         "time": pa.timestamp("us", "UTC"),
         "params": pa.map_(pa.string(), pa.string()),
     }
-    schema, count, rows = pa.schema(types, {"opsweep_format": "1"}), 0, map(astuple, results)
+    schema, count = pa.schema(types, {"opsweep_format": "1"}), 0
     facts = {name: {run.id: getattr(run, name) for run in runs} for name in _OF_RUN}
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
-        while batch := list(islice(rows, _ROWS)):
+        for batch in pages(map(astuple, results), _ROWS):
             columns: dict[str, Sequence] = dict(zip(types, zip(*batch, strict=True), strict=False))
             columns["time"] = [round(seconds * 1e6) for seconds in columns["time"]]
             columns["params"] = list(map(_pairs, columns["params"]))

@@ -18,6 +18,11 @@ class Picked(NamedTuple):
     device: str | None
     """The `--device` of its run."""
 
+    @property
+    def notice(self) -> str:
+        """What to tell the user when there are `others`."""
+        return f"Several failures match. This is {self.result.vector_id}; --vector-id picks another."
+
 
 def pick_failure(store: Store, selection: Selection, verb: str = "explain") -> Picked:
     """The first selected failure. Unexpected ones come before expected ones."""

@@ -51,7 +51,7 @@ def command(
         with open_store(store) as opened:
             picked = pick_failure(opened, selection)
         if picked.others:
-            say(f"Several failures match. This is {picked.result.vector_id}; --vector-id picks another.")
+            say(picked.notice)
         folder = find_folder(sweeps)
         found = explain(template, folder, picked.result, device or picked.device, timeout)
     whole = result_record(picked.result)

@@ -56,11 +56,9 @@ def command(
         from opsweep.modules import find_folder
         from opsweep.store import NoStore, open_store
 
-        thinning, folder, opened = (
-            Thinning.of(sample, strength, seed, pairwise),
-            find_folder(sweeps),
-            None,
-        )
+        thinning = Thinning.of(sample, strength, seed, pairwise)
+        folder = find_folder(sweeps)
+        opened = None
         with suppress(NoStore):
             opened = stack.enter_context(open_store(store, create=not dry_run))
         if clean and opened and not dry_run:

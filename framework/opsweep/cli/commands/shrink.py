@@ -57,7 +57,7 @@ def command(
         with open_store(store) as opened:
             picked = pick_failure(opened, selection, "shrink")
             if picked.others:
-                say(f"Several failures match. This is {picked.result.vector_id}; --vector-id picks another.")
+                say(picked.notice)
             limits: dict[str, Any] = {
                 "device": device,
                 "timeout": timeout,
