@@ -15,7 +15,7 @@ SUITE = "eltwise.binary_backward.hypot_bw.hypot_bw"
 
 def measure(setting: Setting) -> Iterator[Row]:
     os.environ["TT_METAL_MOCK_CLUSTER_DESC_PATH"] = str(
-        ROOT / "framework/opsweep/backends/ttnn_cpu/cluster.yaml"
+        ROOT / "framework/opsweep/tenstorrent/ttnn_cpu/cluster.yaml"
     )
     os.environ["TT_LOGGER_LEVEL"] = "FATAL"
     import torch

@@ -18,7 +18,7 @@ from opsweep.isolation import Template
 from opsweep.model import Result, Task
 from opsweep.modules import find_folder
 from opsweep.runner import Job, Pool
-from opsweep.ttmetal.yaml_sweeps import Case, read_cases
+from opsweep.tenstorrent.ttmetal.yaml_sweeps import Case, read_cases
 
 CASES = 24
 TRIES = 8

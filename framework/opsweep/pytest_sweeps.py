@@ -21,7 +21,7 @@ from opsweep.model import Result, Selection, Task, Vector
 from opsweep.modules import NotASweep, Sweep, find_folder, load_sweep
 from opsweep.modules.folder import bundled_folder
 from opsweep.runner import Executor, Job, Request
-from opsweep.runner.plan import choose_backend
+from opsweep.runner.schedule import choose_backend
 from opsweep.values import data_seed, plain, show
 
 MAX_ITEMS = 100_000

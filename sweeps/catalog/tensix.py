@@ -1,6 +1,6 @@
 """Every op of the catalog on the `tensix` model."""
 
-from opsweep.backends.tensix.recipes import RECIPES
+from opsweep.tenstorrent.tensix.recipes import RECIPES
 
 from ._suites import on_floats, ops, suites
 

@@ -46,7 +46,8 @@ def test_unknown_name_suggests_the_nearest():
 
 def test_records_load_without_torch_or_numba():
     code = (
-        "import sys, opsweep.formats, opsweep.comparison, opsweep.backends.tensix, opsweep.analysis.explain;"
+        "import sys, opsweep.formats, opsweep.comparison, opsweep.tenstorrent.tensix;"
+        "import opsweep.analysis.explain;"
         "opsweep.formats.get_format('bfloat8_b').max; opsweep.comparison.Budget();"
         "assert not {'torch', 'numba'} & set(sys.modules)"
     )

@@ -15,7 +15,7 @@ from opsweep.backends.base import Script
 from opsweep.model import Result
 from opsweep.modules import find_folder
 from opsweep.ops import CATALOG
-from opsweep.repro.cases import Failure, Writer
+from opsweep.repro.cases import Target, Writer
 from opsweep.repro.document import assemble
 from opsweep.values import dumps, vector_id
 
@@ -31,7 +31,7 @@ def write():
         for params in map(dumps, vectors):
             fields = vector_id("m", suite, params), 0, "catalog.torch", suite, "", params, backend, "cpu"
             result = Result("r", *fields, "FAIL_ASSERT_EXCEPTION", "mismatch", SEED, 0, message=message)
-            cases.append(writer.case(Failure(result)))
+            cases.append(writer.case(Target(result)))
         return assemble(cases)
 
     return source

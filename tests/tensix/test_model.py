@@ -6,10 +6,10 @@ import torch
 
 from opsweep import quantize, trial
 from opsweep.backends import BackendOptions, get_backend
-from opsweep.backends.tensix.memory import MemoryConfig, parse_memory_config
-from opsweep.backends.tensix.recipes import RECIPES
 from opsweep.errors import InputError, Unsupported
 from opsweep.ops import CATALOG
+from opsweep.tenstorrent.tensix.memory import MemoryConfig, parse_memory_config
+from opsweep.tenstorrent.tensix.recipes import RECIPES
 
 TENSIX = get_backend("tensix")
 

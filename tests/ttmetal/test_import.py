@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from opsweep.errors import InputError
 from opsweep.model import Selection
 from opsweep.store import Filter, open_store
-from opsweep.ttmetal.hashes import with_our_ids
-from opsweep.ttmetal.importing import import_files
-from opsweep.ttmetal.results_export import write_results
+from opsweep.tenstorrent.ttmetal.hashes import with_our_ids
+from opsweep.tenstorrent.ttmetal.importing import import_files
+from opsweep.tenstorrent.ttmetal.results_export import write_results
 from opsweep.values import plain
 
 PARAMS = {

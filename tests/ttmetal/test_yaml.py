@@ -9,7 +9,7 @@ from opsweep import trial
 from opsweep.backends import get_backend
 from opsweep.errors import InputError
 from opsweep.ops import CATALOG
-from opsweep.ttmetal.yaml_sweeps import ops, read_cases
+from opsweep.tenstorrent.ttmetal.yaml_sweeps import ops, read_cases
 from opsweep.values import loads, vector_id
 
 SWEEP = """\

@@ -8,9 +8,9 @@ import pytest
 import ttnn
 
 from opsweep.backends import BackendOptions, get_backend
-from opsweep.backends.ttnn import cards
 from opsweep.errors import InfrastructureError, InputError
 from opsweep.model import Outcome
+from opsweep.tenstorrent.ttnn import cards
 from support import wait_for
 
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from opsweep.ttmetal.checkout import recognise
+from opsweep.tenstorrent.ttmetal.checkout import recognise
 
 pytestmark = pytest.mark.xdist_group("checkout")
 

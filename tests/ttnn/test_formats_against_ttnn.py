@@ -8,9 +8,9 @@ import torch
 import ttnn
 
 from opsweep import quantize
-from opsweep.backends.tensix.memory import CHIPS, Memory, MemoryConfig, parse_memory_config
 from opsweep.errors import Unsupported
 from opsweep.formats import get_format
+from opsweep.tenstorrent.tensix.memory import CHIPS, Memory, MemoryConfig, parse_memory_config
 
 SHAPES = [
     (1,),

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opsweep.errors import InputError
-from opsweep.ttmetal import values as codec
+from opsweep.tenstorrent.ttmetal import values as codec
 from opsweep.values import Objects, dumps, loads, plain, vector_id
 
 GRID = "ttnn.CoreRangeSet([ttnn.CoreRange(ttnn.CoreCoord(0, 0), ttnn.CoreCoord(3, 1))])"

@@ -11,9 +11,9 @@ DEFAULT_BACKEND = "torch"
 _BUILT_IN = {
     "torch": "opsweep.backends.torch:TorchBackend",
     "torch-compile": "opsweep.backends.torch_compile:TorchCompileBackend",
-    "tensix": "opsweep.backends.tensix:TensixBackend",
-    "ttnn": "opsweep.backends.ttnn:TtnnBackend",
-    "ttnn-cpu": "opsweep.backends.ttnn_cpu:TtnnCpuBackend",
+    "tensix": "opsweep.tenstorrent.tensix:TensixBackend",
+    "ttnn": "opsweep.tenstorrent.ttnn:TtnnBackend",
+    "ttnn-cpu": "opsweep.tenstorrent.ttnn_cpu:TtnnCpuBackend",
 }
 
 

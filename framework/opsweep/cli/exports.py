@@ -14,9 +14,9 @@ from opsweep.query.parquet import write_parquet
 from opsweep.runner.pinned import Pinned, read_pinned
 from opsweep.settings import settings
 from opsweep.store import Store
-from opsweep.ttmetal.disk import read_text, replacing
-from opsweep.ttmetal.results_export import write_results
-from opsweep.ttmetal.vectors_export import write_vectors
+from opsweep.tenstorrent.ttmetal.disk import read_text, replacing
+from opsweep.tenstorrent.ttmetal.results_export import write_results
+from opsweep.tenstorrent.ttmetal.vectors_export import write_vectors
 
 _T = TypeVar("_T")
 

@@ -9,7 +9,7 @@ from typing import Any
 from opsweep.cli.output import command_line, say
 from opsweep.model import FAILURES, Result, Run
 from opsweep.runner import Progress, RunReport
-from opsweep.runner.plan import Plan
+from opsweep.runner.schedule import Schedule
 
 _LOG_SECONDS = 30.0
 _WORDS = {
@@ -33,13 +33,13 @@ class ShownProgress(Progress):
         self.first_not_run: dict[str | None, str] = {}
         """A reason for each kind of NOT_RUN."""
 
-    def start(self, run: Run, plan: Plan) -> None:
-        for warning in plan.warnings:
+    def start(self, run: Run, schedule: Schedule) -> None:
+        for warning in schedule.warnings:
             say(f"warning: {warning}")
-        for error in plan.errors:
+        for error in schedule.errors:
             say(f"error: {error}")
-        say(f"run {run.id}: {plan.size:,} vector{'s' * (plan.size != 1)} on {run.backend}")
-        self._total, self._started = plan.size, time.monotonic()
+        say(f"run {run.id}: {schedule.size:,} vector{'s' * (schedule.size != 1)} on {run.backend}")
+        self._total, self._started = schedule.size, time.monotonic()
         if self._wants_bar:
             from rich import progress
             from rich.console import Console
@@ -49,7 +49,7 @@ class ShownProgress(Progress):
             self._bar = progress.Progress(
                 *columns, *left, console=Console(stderr=True), transient=True, refresh_per_second=4
             )
-            self._bar.add_task("", total=plan.size)
+            self._bar.add_task("", total=schedule.size)
             self._bar.start()
 
     def advance(self, results: Sequence[Result]) -> None:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from opsweep.model import Selection
     from opsweep.runner import Request
     from opsweep.store import Store
-    from opsweep.ttmetal.origin import FileRun
+    from opsweep.tenstorrent.ttmetal.origin import FileRun
 
 _SCHEMES = {"elastic": ("http", "--elastic URL"), "postgres": ("postgres", "--store postgresql://...")}
 
@@ -63,8 +63,8 @@ def clean(store: Store, selection: Selection) -> None:
 
 def dump(expansions: list[Expansion], sweeps: str | None) -> None:
     from opsweep.cli.output import say
-    from opsweep.ttmetal.origin import export_folder
-    from opsweep.ttmetal.vectors_export import write_vectors
+    from opsweep.tenstorrent.ttmetal.origin import export_folder
+    from opsweep.tenstorrent.ttmetal.vectors_export import write_vectors
 
     folder = export_folder(sweeps, "vectors_export")
     write_vectors(
@@ -77,7 +77,7 @@ def with_input_hashes(store: Store | None, selection: Selection) -> Selection:
     """Lets `--vector-id` be tt-metal's input_hash, which is longer than any id of ours."""
     if store is None or all(len(each) <= 16 for each in selection.vector_ids):
         return selection
-    from opsweep.ttmetal.hashes import with_our_ids
+    from opsweep.tenstorrent.ttmetal.hashes import with_our_ids
 
     return with_our_ids(store, selection)
 
@@ -124,7 +124,7 @@ class RunnerFlags:
         from_folder = self.vector_source == "vectors_export"
         if not (self.yaml or file or exports or from_folder):
             return ""
-        from opsweep.ttmetal.origin import Origin, export_folder
+        from opsweep.tenstorrent.ttmetal.origin import Origin, export_folder
 
         assignments = [word.partition("=") for word in self.env.split()]
         return Origin(
@@ -197,7 +197,7 @@ def from_files(
         stated = continued(request, run)
     files = None
     if stated.origin:
-        from opsweep.ttmetal.origin import FileRun
+        from opsweep.tenstorrent.ttmetal.origin import FileRun
 
         files = FileRun(stated)
     selection = files.selection if files and request.origin else request.selection

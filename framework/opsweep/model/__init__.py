@@ -1,5 +1,6 @@
 """The frozen records that pass between the stages."""
 
+from opsweep.model.failure import Failure
 from opsweep.model.outcome import (
     FAILURES,
     KINDS,
@@ -20,6 +21,7 @@ __all__ = [
     "PASSES",
     "STATUSES",
     "Comparison",
+    "Failure",
     "Kind",
     "Outcome",
     "Result",

@@ -4,6 +4,8 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
+from opsweep.model.failure import Failure
+
 Status = Literal[
     "PASS",
     "XPASS",
@@ -15,7 +17,17 @@ Status = Literal[
     "FAIL_WATCHER",
     "FAIL_UNSUPPORTED_DEVICE_PERF",
 ]
-Kind = Literal["mismatch", "exception", "crash", "timeout", "invalid", "unsupported", "infrastructure"]
+Kind = Literal[
+    "mismatch",
+    "exception",
+    "memory",
+    "crash",
+    "timeout",
+    "invalid",
+    "unsupported",
+    "infrastructure",
+    "module",
+]
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -37,6 +49,7 @@ class Comparison(Struct, frozen=True):
     """The PCC of a perfect kernel: the reference rounded once to the output format."""
     limited: bool = False
     """The output format, not the kernel, limits how good this result can be."""
+    failure: Failure | None = None
 
     def __bool__(self) -> bool:
         return self.passed
@@ -52,3 +65,5 @@ class Outcome(Struct, frozen=True):
     outputs: tuple[Comparison, ...] = ()
     e2e_ms: float | None = None
     extra: dict[str, Any] | None = None
+    failure: Failure | None = None
+    """None for an exception, crash or timeout in the kernel, of which `kind` says all."""

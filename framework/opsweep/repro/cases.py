@@ -26,7 +26,7 @@ STARTUP_SECONDS = 300
 """What a process of its own may take besides the op: imports, the device, inputs and the reference."""
 
 
-class Failure(Struct, frozen=True):
+class Target(Struct, frozen=True):
     result: Result
     device: str | None = None
     timeout: float | None = None
@@ -50,7 +50,7 @@ class Writer:
             except InputError as error:
                 self._problem = str(error)
 
-    def case(self, failure: Failure) -> Case:
+    def case(self, failure: Target) -> Case:
         """A test without opsweep where the backend and the values allow it; else one that calls `replay`."""
         with suppress(Exception):  # whatever is wrong, the replay will meet it as the run did
             backend = get_backend(failure.result.backend, BackendOptions(failure.device))
@@ -58,7 +58,7 @@ class Writer:
             return self._with_run(failure, backend) if own_run else self._declarative(failure, backend)
         return self._replay(failure)
 
-    def _declarative(self, failure: Failure, backend: Backend) -> Case:
+    def _declarative(self, failure: Target, backend: Backend) -> Case:
         from opsweep import trial
         from opsweep.repro import declarative
 
@@ -85,7 +85,7 @@ class Writer:
             case.warning = self._unloaded("this test takes it to have no `kernel`, `reference` or `run`")
         return case
 
-    def _with_run(self, failure: Failure, backend: Backend) -> Case:
+    def _with_run(self, failure: Target, backend: Backend) -> Case:
         assert self._sweep is not None
         result, script = failure.result, backend.device_script()
         arguments, needs = sources(result.params)
@@ -107,7 +107,7 @@ class Writer:
         case.body.append(f"{case.uses(running.assert_passed)}(sweep.run(**params{device}))")
         return case
 
-    def _replay(self, failure: Failure, plan: Plan | None = None) -> Case:
+    def _replay(self, failure: Target, plan: Plan | None = None) -> Case:
         result = failure.result
         case = Case(result, imports={"from opsweep.repro import replay"})
         # Stored text stands for the values that only their module, or a missing library, can rebuild.
@@ -141,7 +141,7 @@ class Writer:
     def _unloaded(self, consequence: str) -> str:
         return f"can't load the module {self._name} ({self._problem}); {consequence}"
 
-    def _timeout(self, failure: Failure) -> float:
+    def _timeout(self, failure: Target) -> float:
         return failure.timeout or (self._sweep.timeout if self._sweep else DEFAULT_TIMEOUT)
 
     def _constant(self, case: Case) -> str:
@@ -173,7 +173,7 @@ class Writer:
         case.definitions.append(script.definitions)
         case.fixtures += script.fixtures
 
-    def _watch(self, case: Case, failure: Failure, script: Script) -> None:
+    def _watch(self, case: Case, failure: Target, script: Script) -> None:
         """From here on a hang ends the case's own process, with a traceback."""
         from opsweep.repro import running
 
@@ -191,7 +191,7 @@ def _takes_device(module: ModuleType) -> bool:
 
 
 def write_cases(
-    folder: SweepFolder, failures: Sequence[Failure], beside: Path | None, load: bool
+    folder: SweepFolder, failures: Sequence[Target], beside: Path | None, load: bool
 ) -> list[Case]:
     """The tests for failures of one module. Without `load`, the module is taken not to import."""
     writer = Writer(folder, failures[0].result.module, beside, load)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from opsweep.isolation import ChildFailed, Template, call
 from opsweep.model import Result
 from opsweep.modules import SweepFolder
-from opsweep.repro.cases import STARTUP_SECONDS, Failure, write_cases
+from opsweep.repro.cases import STARTUP_SECONDS, Target, write_cases
 from opsweep.repro.document import assemble
 from opsweep.runner import Request
 
@@ -32,10 +32,10 @@ def write_repro(
     `requests` holds what each run was asked for, by its id, for its device and timeout. `beside` is the
     folder that the file will be in. Sweep modules are imported in a child, never in this process.
     """
-    by_module: dict[str, list[Failure]] = {}
+    by_module: dict[str, list[Target]] = {}
     for result in results:
         request = (requests or {}).get(result.run_id, Request())
-        by_module.setdefault(result.module, []).append(Failure(result, request.device, request.timeout))
+        by_module.setdefault(result.module, []).append(Target(result, request.device, request.timeout))
     beside, cases = beside and beside.resolve(), []
     with ExitStack() as stack:
         template = template or stack.enter_context(Template())

@@ -5,7 +5,7 @@ from opsweep.runner.controller import Progress, RunReport, run_sweeps
 from opsweep.runner.executor import Executor
 from opsweep.runner.job import Job
 from opsweep.runner.pool import Pool
-from opsweep.runner.replay import Replayer
+from opsweep.runner.replayer import Replayer
 from opsweep.runner.request import Request
 
 __all__ = [

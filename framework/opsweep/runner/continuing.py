@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from opsweep import query
 from opsweep.errors import InputError
 from opsweep.model import Run
-from opsweep.runner.plan import Part
 from opsweep.runner.request import Request
+from opsweep.runner.schedule import Part
 from opsweep.settings import settings
 from opsweep.store import Filter, Store
 from opsweep.values import fragment_hash

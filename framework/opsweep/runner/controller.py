@@ -22,11 +22,11 @@ from opsweep.runner.facts import facts
 from opsweep.runner.in_process import InProcess
 from opsweep.runner.job import Job, Workers
 from opsweep.runner.pinned import Pinned
-from opsweep.runner.plan import Part, Plan, make_plan
 from opsweep.runner.pool import Pool
 from opsweep.runner.recorder import Recorder
 from opsweep.runner.request import Request
 from opsweep.runner.reruns import Reruns
+from opsweep.runner.schedule import Part, Schedule, make_schedule
 from opsweep.settings import settings
 from opsweep.store import Count, Store
 
@@ -34,7 +34,7 @@ from opsweep.store import Count, Store
 class Progress:
     """Hears how a run goes. This one says nothing."""
 
-    def start(self, run: Run, plan: Plan) -> None: ...
+    def start(self, run: Run, schedule: Schedule) -> None: ...
 
     def advance(self, results: Sequence[Result]) -> None: ...
 
@@ -66,10 +66,10 @@ class RunReport:
             return 130
         if self.undelivered or self.count(lambda each: each.kind == "infrastructure"):
             return 3
+        if self.errors or self.count(lambda each: each.kind == "module"):
+            return 2
         # One shard of a small run may well get nothing but invalid vectors.
-        if self.errors or not (
-            self.count(lambda each: each.status != "NOT_RUN") or "shard" in self.run.request
-        ):
+        if not (self.count(lambda each: each.status != "NOT_RUN") or "shard" in self.run.request):
             return 2
         return int(self.count(lambda each: each.status in FAILURES) > 0)
 
@@ -100,27 +100,29 @@ def run_sweeps(
         request, selection=replace(request.selection, tag=request.selection.tag or settings().tag)
     )
     folder = find_folder(request.sweeps)
-    plan = make_plan(store, folder, template, request, pinned)
-    if not plan.parts:
-        raise InputError("\n".join(plan.errors))
-    fresh = _new_run(run_id, folder, request, [job for job, _ in _jobs(plan, folder, request)])
+    schedule = make_schedule(store, folder, template, request, pinned)
+    if not schedule.parts:
+        raise InputError("\n".join(schedule.errors))
+    fresh = _new_run(run_id, folder, request, [job for job, _ in _jobs(schedule, folder, request)])
     if request.shard and not run and not run_id:
-        run_id, run = shared_run(store, request, fresh.commit, plan.parts)
+        run_id, run = shared_run(store, request, fresh.commit, schedule.parts)
         fresh = replace(fresh, id=run_id)
     if run:
-        plan.parts = remaining(plan.parts, store, run.id)
+        schedule.parts = remaining(schedule.parts, store, run.id)
     run = replace(run or fresh, finished=None)
     recorder = Recorder(store)
     with suppress(KeyboardInterrupt), closing(recorder):
-        for number, (job, parts) in enumerate(_jobs(plan, folder, request)):
+        for number, (job, parts) in enumerate(_jobs(schedule, folder, request)):
             job = replace(job, run_id=run.id)
             with closing(_workers(job, parts, template, workers, in_process, ray)) as pool:
                 if number == 0:  # only now, so that a wrong device or cluster leaves no empty run behind
                     store.put_run(run)
-                    progress.start(run, plan)
+                    progress.start(run, schedule)
                 _run_job(pool, parts, request, recorder, progress)
         recorder.put_run(run := replace(run, finished=time.time()))
-    return RunReport(run, recorder.counts(run.id), plan.errors, run.finished is None, recorder.undelivered)
+    return RunReport(
+        run, recorder.counts(run.id), schedule.errors, run.finished is None, recorder.undelivered
+    )
 
 
 def _workers(
@@ -164,10 +166,10 @@ def _new_run(run_id: str | None, folder: SweepFolder, request: Request, jobs: Se
     )
 
 
-def _jobs(plan: Plan, folder: SweepFolder, request: Request) -> list[tuple[Job, list[Part]]]:
+def _jobs(schedule: Schedule, folder: SweepFolder, request: Request) -> list[tuple[Job, list[Part]]]:
     """The parts, grouped by the kind of worker that they need."""
     groups: dict[tuple[str, bool], list[Part]] = {}
-    for part in plan.parts:
+    for part in schedule.parts:
         groups.setdefault((part.backend, part.module.has_fixture), []).append(part)
     options = BackendOptions(request.device, request.watcher, request.device_perf)
     jobs = []
@@ -181,7 +183,7 @@ def _jobs(plan: Plan, folder: SweepFolder, request: Request) -> list[tuple[Job, 
             timeout=request.timeout,
             perf=request.perf,
             skip_on_timeout=request.skip_on_timeout,
-            revalidate=plan.loose,
+            revalidate=schedule.loose,
             whole_machine=has_fixture,
         )
         jobs.append((job, parts))

@@ -16,8 +16,8 @@ from opsweep.isolation import Template, cpu_count, thread_limits
 from opsweep.model import Outcome, Result, Task
 from opsweep.runner.executor import SETUP_TIMEOUT, Phase, SetupFailed
 from opsweep.runner.job import Job
-from opsweep.runner.seat import MAX_BATCH, Seat, Worker
 from opsweep.runner.worker import Signal
+from opsweep.runner.worker_handle import MAX_BATCH, Seat, Worker
 
 _TICK = 0.05
 _STRIKES = 3

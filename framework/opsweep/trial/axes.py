@@ -7,7 +7,6 @@ from types import ModuleType
 from typing import Any
 
 from opsweep.backends import backend_names, get_backend
-from opsweep.backends.tensix import parse_memory_config
 from opsweep.errors import InputError, unknown
 from opsweep.formats import get_format
 from opsweep.inputs import parse_range, parse_shape, resolve_scalar
@@ -15,6 +14,7 @@ from opsweep.inputs.notation import number
 from opsweep.ops import Op
 from opsweep.ops.call import LAYOUTS
 from opsweep.ops.op import INPUTS, operand_name
+from opsweep.tenstorrent.tensix import parse_memory_config
 from opsweep.trial.functions import find_op, own, signature
 
 THRESHOLDS = ("pcc", "atol", "rtol", "ulp")

@@ -53,7 +53,7 @@ def explain_all(
         except OpsweepError as error:
             answers[at] = error
     if batches:
-        template.preload(["opsweep.analysis.explain.replaying:warm_up"])
+        template.preload(["opsweep.analysis.explain.worker:warm_up"])
     deadline = time.monotonic() + timeout
     for places in batches.values():
         found = _in_worker(template, folder, [results[at] for at in places], device, deadline)
@@ -93,6 +93,6 @@ def _in_worker(
 
 
 def _serve(folder: SweepFolder, results: list[Result], device: str | None) -> list[Answer]:
-    from opsweep.analysis.explain.replaying import explain_here
+    from opsweep.analysis.explain.worker import explain_here
 
     return explain_here(folder, results, device)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from opsweep.backends.tensix.memory import TILE
 from opsweep.comparison.wording import share
+from opsweep.tenstorrent.tensix.memory import TILE
 
 _ENOUGH = 8
 """Fewer wrong elements than this share a factor or a range of inputs by chance."""

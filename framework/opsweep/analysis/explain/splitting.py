@@ -14,14 +14,14 @@ from opsweep.analysis.explain.evidence import Evidence
 from opsweep.analysis.explain.own_run import PASSES_NOW
 from opsweep.analysis.explain.records import Cause, Explanation, Stage, summarise
 from opsweep.backends import Backend
-from opsweep.backends.tensix import running
-from opsweep.backends.tensix.recipes import outline
 from opsweep.comparison import Criteria, compare
 from opsweep.errors import InputError
 from opsweep.formats import FORMATS, Format, convert
 from opsweep.formats.rounding import as_tensor
 from opsweep.model import Comparison, Result
 from opsweep.ops.call import Call
+from opsweep.tenstorrent.tensix import running
+from opsweep.tenstorrent.tensix.recipes import outline
 from opsweep.trial import judging
 
 _DWARFS = 3

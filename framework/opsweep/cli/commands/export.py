@@ -35,7 +35,7 @@ def command(
     from opsweep.cli import exports
     from opsweep.cli.output import say
     from opsweep.store import open_store
-    from opsweep.ttmetal.origin import export_folder
+    from opsweep.tenstorrent.ttmetal.origin import export_folder
 
     write, default = exports.KINDS[kind]
     output = output or (Path(default) if default else export_folder(sweeps, kind))

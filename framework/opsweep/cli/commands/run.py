@@ -143,14 +143,14 @@ def _print_plan(
     from opsweep.cli.output import emit, print_table, say
     from opsweep.errors import InputError
     from opsweep.modules import find_folder
-    from opsweep.runner.plan import make_plan
+    from opsweep.runner.schedule import make_schedule
 
-    plan = make_plan(store, find_folder(request.sweeps), template, request, pinned, dry_run=True)
+    schedule = make_schedule(store, find_folder(request.sweeps), template, request, pinned, dry_run=True)
     records = [
         {"module": part.module.name, "suite": part.suite, "backend": part.backend, "vectors": part.size}
-        for part in plan.parts
+        for part in schedule.parts
     ]
     emit(records, output_format, lambda rows: print_table(rows, ["module", "suite", "backend", "vectors"]))
-    say(f"{plan.size:,} vectors would run")
-    if errors := [*refused, *plan.errors]:
+    say(f"{schedule.size:,} vectors would run")
+    if errors := [*refused, *schedule.errors]:
         raise InputError("\n".join(errors))

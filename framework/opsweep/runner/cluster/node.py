@@ -13,7 +13,7 @@ import opsweep
 from opsweep.errors import InfrastructureError
 from opsweep.isolation import Template
 from opsweep.model import Result, Task
-from opsweep.runner.cluster.parcel import Parcel
+from opsweep.runner.cluster.code_archive import CodeArchive
 from opsweep.runner.job import Job
 from opsweep.runner.pool import Pool
 
@@ -33,13 +33,11 @@ class _Inbox(deque[Task]):
 
 
 class Node:
-    def start(self, version: str, job: Job, parcel: Parcel, workers: int) -> None:
+    def start(self, version: str, job: Job, code: CodeArchive, workers: int) -> None:
         if version != opsweep.__version__:
             raise InfrastructureError(f"it has opsweep {opsweep.__version__}, and the controller {version}")
         self._open = ExitStack()
-        job = replace(
-            job, folder=parcel.unpack(Path(self._open.enter_context(tempfile.TemporaryDirectory())))
-        )
+        job = replace(job, folder=code.unpack(Path(self._open.enter_context(tempfile.TemporaryDirectory()))))
         template = self._open.enter_context(Template())
         self._pool = self._open.enter_context(closing(Pool(job, template, workers)))
         self._inbox = _Inbox()

@@ -18,8 +18,8 @@ import opsweep
 from opsweep.backends import get_backend
 from opsweep.errors import InfrastructureError, InputError
 from opsweep.model import Result, Task
+from opsweep.runner.cluster.code_archive import pack
 from opsweep.runner.cluster.node import Node
-from opsweep.runner.cluster.parcel import pack
 from opsweep.runner.job import Job
 
 _Key = tuple[str, int]
@@ -48,11 +48,11 @@ class RayPool:
         self._job, self._limit = job, workers
         backend = get_backend(job.backend, job.options)
         self._resource, self._arch = backend.resource, backend.arch
-        parcel = pack(job.folder, packages)
+        code = pack(job.folder, packages)
         self._ours = not ray.is_initialized()
         if self._ours:
             _connect(address)
-        self._parcel = ray.put(parcel)
+        self._code = ray.put(code)
         self._remotes: dict[str, _Remote] = {}
         self._tried: set[str] = set()
         self._returned: deque[Task] = deque()
@@ -80,7 +80,7 @@ class RayPool:
                 actor: Any = (
                     ray.remote(Node).options(**{"num_cpus": 0} | claim, scheduling_strategy=place).remote()
                 )
-                call = actor.start.remote(opsweep.__version__, self._job, self._parcel, workers)
+                call = actor.start.remote(opsweep.__version__, self._job, self._code, workers)
                 self._remotes[node["NodeID"]] = _Remote(actor, workers, call)
 
     def run(self, tasks: Iterable[Task]) -> Iterator[list[Result]]:

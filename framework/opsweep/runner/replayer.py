@@ -1,0 +1,51 @@
+"""Running vectors of one module again and again, isolated and without a store, for the analyses."""
+
+from collections.abc import Iterable
+
+from opsweep.backends import BackendOptions
+from opsweep.errors import InputError
+from opsweep.generation import describe_modules
+from opsweep.isolation import Template
+from opsweep.model import Result, Task
+from opsweep.modules import SweepFolder
+from opsweep.runner.job import Job
+from opsweep.runner.pool import Pool
+from opsweep.runner.schedule import choose_backend
+from opsweep.store.intake import with_storable_text
+
+
+class Replayer:
+    def __init__(
+        self,
+        template: Template,
+        folder: SweepFolder,
+        module: str,
+        backend: str | None = None,
+        options: BackendOptions | None = None,
+        *,
+        timeout: float | None = None,
+        workers: int | None = None,
+    ) -> None:
+        described = describe_modules(folder, [module], template)
+        if described.errors:
+            raise InputError(described.errors[0])
+        self.module = described.modules[module]
+        job = Job(
+            folder,
+            choose_backend(backend, self.module, folder),
+            options or BackendOptions(),
+            preload=self.module.preload,
+            timeout=timeout,
+            revalidate=True,
+            whole_machine=self.module.has_fixture,
+        )
+        self._pool = Pool(job, template, workers)
+
+    def run(self, tasks: Iterable[Task]) -> list[Result]:
+        """A result for each task, in their order. Two tasks of one vector must differ in `repeat`."""
+        tasks = list(tasks)
+        found = {(each.vector_id, each.repeat): each for batch in self._pool.run(tasks) for each in batch}
+        return list(with_storable_text([found[task.vector.id, task.repeat] for task in tasks]))
+
+    def close(self) -> None:
+        self._pool.close()

@@ -1,0 +1,209 @@
+"""From a request to the tasks that it stands for."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from opsweep import query
+from opsweep.backends import DEFAULT_BACKEND
+from opsweep.errors import InputError
+from opsweep.generation import Expansion, Generation, ModuleInfo, describe_modules, generate
+from opsweep.isolation import Template
+from opsweep.model import FAILURES, Selection, Task, Vector
+from opsweep.modules import Sweep, SweepFolder
+from opsweep.runner.pinned import Pinned, read_pinned
+from opsweep.runner.request import Request
+from opsweep.settings import settings
+from opsweep.store import Store
+from opsweep.values import Where, data_seed, fragment_hash
+
+
+@dataclass(frozen=True)
+class Part:
+    """The tasks of one suite on one backend."""
+
+    module: ModuleInfo
+    suite: str
+    backend: str
+    size: int
+    tasks: Callable[[], Iterable[Task]]
+
+
+@dataclass
+class Schedule:
+    parts: list[Part] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    loose: bool = False
+    """The vectors were named one by one, and didn't just come from their suites."""
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+
+def choose_backend(asked: str | None, module: ModuleInfo | Sweep, folder: SweepFolder) -> str:
+    return asked or module.backend or settings().backend or folder.checkout.backend or DEFAULT_BACKEND
+
+
+def make_schedule(
+    store: Store | None,
+    folder: SweepFolder,
+    template: Template,
+    request: Request,
+    pinned: Sequence[Pinned] | None = None,
+    *,
+    dry_run: bool = False,
+) -> Schedule:
+    """Generates what is missing or stale on the way. `pinned` vectors stand in for the request's own."""
+    planner = _Planner(store, folder, template, request, dry_run)
+    if pinned is None and request.vector_files:
+        pinned = [each for file in request.vector_files for each in read_pinned(Path(file))]
+    schedule = (
+        planner.from_suites() if (chosen := planner.named(pinned)) is None else planner.from_pinned(chosen)
+    )
+    planner.where.check_names()
+    if not schedule.parts and not schedule.errors:
+        raise InputError("nothing to run: no vector matches the selection")
+    if request.shard and not request.failed:
+        schedule.parts = _shard(schedule.parts, *request.shard)
+    return schedule
+
+
+class _Planner:
+    def __init__(
+        self, store: Store | None, folder: SweepFolder, template: Template, request: Request, dry_run: bool
+    ) -> None:
+        self._store, self._folder, self._template, self._request = store, folder, template, request
+        self._selection, self._dry_run = request.selection, dry_run
+        self.where = Where(request.selection.where)
+
+    def _generate(self, on_suite: Callable[[Expansion], None] | None = None) -> Generation:
+        # Thinning that `run` asks for is for this run alone, so it leaves the stored suites as they are.
+        thinning = self._request.thinning or None
+        dry_run = self._dry_run or bool(thinning)
+        return generate(
+            self._store,
+            self._folder,
+            self._selection,
+            self._template,
+            thinning,
+            dry_run=dry_run,
+            on_suite=on_suite,
+        )
+
+    def from_suites(self) -> Schedule:
+        expansions: list[Expansion] = []
+        done = self._generate(expansions.append)
+        schedule = Schedule(errors=done.errors)
+        for expansion in expansions:
+            suite, module = expansion.suite, done.modules[expansion.suite.module]
+            if expansion.warning:
+                schedule.warnings.append(f"module {suite.module}, suite {suite.name!r}: {expansion.warning}")
+            vectors = partial(self._matching, expansion)
+            if count := sum(1 for _ in vectors()) if self.where else suite.size:
+                backend = choose_backend(self._request.backend, module, self._folder)
+                tasks = partial(self._tasks_of, vectors)
+                schedule.parts.append(Part(module, suite.name, backend, count * self._request.repeat, tasks))
+        return schedule
+
+    def _matching(self, expansion: Expansion) -> Iterator[Vector]:
+        vectors = expansion.vectors()
+        return (each for each in vectors if self.where.matches(each.params)) if self.where else vectors
+
+    def _tasks_of(self, vectors: Callable[[], Iterable[Vector]]) -> Iterator[Task]:
+        fixed, seed, repeats = self._selection.data_seed, self._request.seed or 0, range(self._request.repeat)
+        for vector in vectors():
+            for repeat in repeats:
+                yield Task(vector, data_seed(vector.id, seed, repeat) if fixed is None else fixed, repeat)
+
+    def named(self, pinned: Sequence[Pinned] | None) -> Sequence[Pinned] | None:
+        """The vectors, if the request names them one by one."""
+        selection = self._selection
+        if pinned is not None:
+            selection.pick_modules({each.vector.module for each in pinned}, "among the vectors")
+            selection.check_suites(each.vector.suite for each in pinned)
+            pinned = [each for each in pinned if selection.has(each.vector.module, each.vector.suite)]
+            query.check_prefixes(selection.vector_ids, [each.vector.id for each in pinned])
+            return [each for each in pinned if each.vector.id.startswith(selection.vector_ids or "")]
+        if self._request.failed:
+            wanted = replace(selection, statuses=FAILURES, data_seed=None)
+            failures = [Pinned.of(each) for each in query.results(self._store, wanted)] if self._store else []
+            if not failures:
+                raise InputError("nothing to run: no failure on record matches the selection")
+            # By id, since the list of failures changes as other shards finish.
+            index, count = self._request.shard or (1, 1)
+            return [each for each in failures if fragment_hash(each.vector.id) % count == index - 1]
+        return self._by_id() if selection.vector_ids else None
+
+    def _by_id(self) -> list[Pinned]:
+        wanted = Selection(
+            self._selection.modules, suites=self._selection.suites, vector_ids=self._selection.vector_ids
+        )
+        if self._store:
+            try:
+                vectors = query.find_vectors(self._store, wanted)
+                shrunk = query.shrunk_results(self._store, {each.id for each in vectors})
+                return [
+                    Pinned.of(shrunk[each.id]) if each.id in shrunk else Pinned(replace(each, invalid=None))
+                    for each in vectors
+                ]
+            except query.NotFound:
+                pass
+        found: list[Vector] = []
+        self._generate(
+            lambda suite: found.extend(v for v in suite.vectors() if v.id.startswith(wanted.vector_ids))
+        )
+        query.check_prefixes(wanted.vector_ids, [each.id for each in found])
+        return [Pinned(each) for each in found]
+
+    def from_pinned(self, pinned: Sequence[Pinned]) -> Schedule:
+        request = self._request
+        pinned = [each for each in pinned if not self.where or self.where.matches(each.vector.params)]
+        done = describe_modules(self._folder, sorted({each.vector.module for each in pinned}), self._template)
+        groups: dict[tuple[str, str, str], list[Task]] = {}
+        seen, repeats = set(), Counter[str]()
+        for each in pinned:
+            vector, module = each.vector, done.modules.get(each.vector.module)
+            if module is None:
+                continue
+            backend = choose_backend(request.backend or each.backend, module, self._folder)
+            for task in self._tasks_of([vector].__iter__):
+                # It fails with the data that it failed with, unless the user asks for other data.
+                recorded = not task.repeat and request.seed is None and self._selection.data_seed is None
+                seed = each.data_seed if recorded and each.data_seed is not None else task.data_seed
+                if (key := (vector.id, backend, seed, task.repeat)) not in seen:
+                    seen.add(key)
+                    group = groups.setdefault((vector.module, vector.suite, backend), [])
+                    group.append(Task(vector, seed, repeats[vector.id]))
+                    repeats[vector.id] += 1
+        parts = [
+            Part(done.modules[module], suite, backend, len(tasks), tasks.__iter__)
+            for (module, suite, backend), tasks in sorted(groups.items())
+        ]
+        return Schedule(parts, done.errors, loose=True)
+
+
+def _shard(parts: Iterable[Part], index: int, count: int) -> list[Part]:
+    """Shard `index` of `count`, from 1. It depends on the schedule alone, so every machine cuts alike.
+
+    Each `count` tasks in a row go one to a shard, in an order that varies: a fixed one would give a shard
+    the same value of the last axis every time.
+    """
+
+    def is_ours(position: int) -> bool:
+        return (position + fragment_hash(str(position // count))) % count == index - 1
+
+    def ours(part: Part, start: int) -> Iterator[Task]:
+        return (task for position, task in enumerate(part.tasks(), start) if is_ours(position))
+
+    cut, start = [], 0
+    for part in parts:
+        size = sum(map(is_ours, range(start, start + part.size)))
+        cut.append(Part(part.module, part.suite, part.backend, size, partial(ours, part, start)))
+        start += part.size
+    return cut

@@ -1,0 +1,136 @@
+"""Run an op as the device would: on padded tiles, with every result stored through the packer.
+
+Only the padding that shares a block with real values can change them, so only that much is computed:
+the last dimension is filled up to a multiple of 16.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from opsweep.formats import BLOCK, FORMATS, Format, convert, quantize
+from opsweep.formats.rounding import as_tensor
+from opsweep.ops.call import Call, as_outputs
+from opsweep.tenstorrent.tensix.recipes import recipe_for
+from opsweep.tenstorrent.tensix.steps import Device, Stored
+
+
+class Padded(NamedTuple):
+    values: Tensor
+    width: int
+    """Of the real values, which come first in each row."""
+
+    @property
+    def real(self) -> Tensor:
+        return self.values[..., : self.width]
+
+
+class Packer(Device):
+    def __init__(self, rounding: str, padding: bool) -> None:
+        super().__init__()
+        self._rounding, self._padding = rounding, padding
+
+    def pad(self, tensor: Tensor) -> Padded:
+        tensor = tensor if tensor.ndim else tensor[None]
+        width = tensor.shape[-1]
+        missing = -width % BLOCK if self._padding else 0
+        return Padded(torch.nn.functional.pad(tensor, (0, missing)) if missing else tensor, width)
+
+    def compute(self, function: str | Callable[..., Any], operands: tuple[Any, ...], whole: bool) -> Padded:
+        run = _primitive(function) if isinstance(function, str) else function
+        values = [each.value if isinstance(each, Stored) else each for each in operands]
+        if whole:
+            return self.pad(run(*(each.real if isinstance(each, Padded) else each for each in values)))
+        arguments, width = _broadcastable(values)
+        return Padded(run(*arguments), width)
+
+    def store(self, result: Padded, form: Format) -> Padded:
+        values = result.values
+        if not (form is FORMATS["float32"] and values.dtype is torch.float32):
+            values = quantize(values, form, self._rounding)
+        return Padded(values, result.width)
+
+    def read(self, result: Padded, form: Format) -> Tensor:
+        """Store a last step, and bring it to the host."""
+        return Padded(convert(result.values, form, self._rounding), result.width).real
+
+
+def _primitive(name: str) -> Callable[..., Any]:
+    home = next(each for each in (torch, torch.special, torch.nn.functional) if hasattr(each, name))
+    function: Callable[..., Any] = getattr(home, name)
+    return function
+
+
+def _broadcastable(values: list[Any]) -> tuple[list[Any], int]:
+    """The operands of an elementwise step, and its width. A single column spreads over the padding too."""
+    widths = {each.width for each in values if isinstance(each, Padded)}
+    width = max(widths - {1}, default=1)
+    return [
+        (each.values if each.width == width else each.real) if isinstance(each, Padded) else each
+        for each in values
+    ], width
+
+
+def run(call: Call, output_format: Callable[[int], Format], rounding: str, padding: bool) -> list[Any]:
+    dtypes = (*(each.dtype for each in call.operands), output_format(0).name)
+    padding = padding and any(FORMATS[dtype].is_block for dtype in dtypes)
+    packer = Packer(rounding, padding)
+    if call.kernel:
+        return _run_kernel(call, call.kernel, packer, output_format, padding)
+    if recipe := recipe_for(call):
+        results = _run_recipe(call, recipe, packer)
+    elif call.op.elementwise and padding:
+        arguments, width = _broadcastable([packer.pad(each) for each in call.exact_inputs(False)])
+        results = [Padded(each, width) for each in _exactly(call, arguments)]
+    else:
+        outputs = _exactly(call, call.exact_inputs(False))
+        return [convert(each, output_format(index), rounding) for index, each in enumerate(outputs)]
+    outputs = [packer.read(each, output_format(index)) for index, each in enumerate(results)]
+    return outputs if any(each.shape for each in call.operands) else [each[0] for each in outputs]
+
+
+def _exactly(call: Call, tensors: list[Tensor]) -> list[Tensor]:
+    return [each.detach() for each in as_outputs(call.op.function(*tensors, **call.op_kwargs))]
+
+
+def _run_recipe(call: Call, recipe: Callable[..., Any], packer: Packer) -> list[Padded]:
+    operands = [
+        Stored(packer, FORMATS[each.dtype], packer.pad(each.stored.float())) for each in call.operands
+    ]
+    for each in operands:
+        each.value = each.result  # The host stored these, not the packer.
+    return [each.result for each in as_outputs(recipe(*operands, **call.arguments))]
+
+
+def _run_kernel(
+    call: Call,
+    kernel: Callable[..., Any],
+    packer: Packer,
+    output_format: Callable[[int], Format],
+    padding: bool,
+) -> list[Any]:
+    """A user's kernel sees the real values alone. The padding gets what the op makes of zeros."""
+    outputs = as_outputs(kernel(*(each.stored.clone() for each in call.operands), **call.kwargs))
+    fills: list[Tensor] = []
+    if padding and call.op.elementwise:
+        fills = _exactly(call, [each.new_zeros(1) for each in call.exact_inputs(False)])
+    stored = []
+    for index, output in enumerate(outputs):
+        form = output_format(index)
+        # What is no tensor, or of the wrong kind, goes on unchanged for the verdict to name.
+        if isinstance(output, Tensor | np.ndarray) and _fits(tensor := as_tensor(output), form):
+            result = packer.pad(tensor.float() if form.is_float else tensor)
+            if index < len(fills):
+                result.values[..., result.width :] = fills[index]
+            output = packer.read(result, form).reshape(tensor.shape)
+        stored.append(output)
+    return stored
+
+
+def _fits(output: Tensor, form: Format) -> bool:
+    return not output.is_complex() and (
+        output.dtype is torch.bool or output.is_floating_point() == form.is_float
+    )

@@ -1,0 +1,1 @@
+"""tt-metal's files, flags and checkouts."""

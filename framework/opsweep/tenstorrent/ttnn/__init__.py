@@ -1,0 +1,159 @@
+"""Real TT-NN, on Tenstorrent cards or their simulator."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msgspec.structs import replace
+
+from opsweep.backends.base import Backend, BackendOptions, Script
+from opsweep.errors import InfrastructureError
+from opsweep.formats import FORMATS, get_format
+from opsweep.model import Outcome, Status
+from opsweep.ops.call import Call, Plan, Slot, as_outputs
+from opsweep.tenstorrent.tensix import TensixBackend
+from opsweep.tenstorrent.ttnn import cards, profiler
+from opsweep.tenstorrent.ttnn.calls import Program, on_card
+from opsweep.tenstorrent.ttnn.mapping import FAST
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from opsweep.comparison import Budget
+
+# It knows which ops TT-NN builds from several stored steps, and so what error and dtype to expect.
+_MODEL = TensixBackend()
+_WATCHER = re.compile(r"\bWatcher (?!server|log file|attached|detached|disabled|checking)")
+_OUT_OF_L1 = re.compile(
+    r"Out of Memory: Not enough space (?![^\n]* B DRAM )|beyond max L1 size|clash with L1 buffers"
+)
+_BACKTRACE = re.compile(r"\s*backtrace:\n(?: --- .*\n?)*")
+
+
+class TtnnBackend(Backend):
+    name = "ttnn"
+    description = "TT-NN on Tenstorrent cards or their simulator, a worker a card"
+    libraries = ("torch", "ttnn")
+    axes: ClassVar = {FAST: (False, True)}
+
+    def __init__(self, options: BackendOptions | None = None) -> None:
+        super().__init__(options)
+        self._arch = ""
+        self._prepared = False
+        self._output_dtypes: list[str] = []
+
+    def devices(self) -> list[str] | None:
+        return cards.find_devices(self.options.device)
+
+    def environment(self) -> dict[str, str]:
+        variables = dict(profiler.ENVIRONMENT) if self.options.device_perf else {}
+        if self.options.watcher:
+            interval = os.environ.get("TT_METAL_WATCHER", "120")
+            variables |= {"TT_METAL_WATCHER": interval, "TT_METAL_WATCHER_APPEND": "1"}
+        # The worker's card is then device 0, as modules with their own device fixture expect.
+        if self.options.device:
+            variables["TT_VISIBLE_DEVICES"] = ",".join(cards.cards_of(self.options.device))
+        return variables
+
+    def reset(self) -> None:
+        cards.reset(cards.cards_of(self.options.device))
+
+    @property
+    def arch(self) -> str:
+        if self._prepared and not self._arch:
+            import ttnn
+
+            with suppress(RuntimeError):  # a module's own fixture may have opened no card at all
+                self._arch = ttnn.get_arch_name()
+        return self._arch
+
+    def prepare(self) -> None:
+        if find_spec("ttnn") is None:
+            raise InfrastructureError("ttnn is not installed; install opsweep with its `ttnn` extra")
+        self._connect()
+        self._prepared = True
+
+    def _connect(self) -> None:
+        import ttnn
+
+        if ttnn.open_device.__module__.startswith("opsweep."):
+            raise InfrastructureError("ttnn-cpu has taken over ttnn in this process; start another")
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        import ttnn
+
+        try:
+            device = ttnn.open_device(device_id=0)
+        except RuntimeError as error:
+            hint = " (--backend ttnn-cpu needs no card)" * ("No chips detected" in str(error))
+            raise InfrastructureError(brief(str(error).rpartition("info:")[2]) + hint) from error
+        try:
+            yield device
+        finally:
+            ttnn.close_device(device)
+
+    def check(self, plan: Plan) -> None:
+        Program(plan)
+
+    def execute(self, call: Call, device: Any) -> list[Tensor]:
+        import ttnn
+
+        run = Program(call).load(call, device)
+        ttnn.synchronize_device(device)
+        with self.timed():
+            outputs = [each for each in as_outputs(run()) if each is not None]
+            ttnn.synchronize_device(device)
+        self._output_dtypes = [get_format(each.dtype).name for each in outputs if hasattr(each, "dtype")]
+        return [ttnn.to_torch(each) if isinstance(each, ttnn.Tensor) else each for each in outputs]
+
+    def output_dtype(self, plan: Plan, index: int) -> str:
+        # TT-NN has no one rule for operands of mixed dtypes: a result takes that of any of them.
+        given = self._output_dtypes[index : index + 1]
+        if not plan.output_dtype and any([slot.dtype] == given for slot in plan.operands):
+            return given[0]
+        return _MODEL.output_dtype(plan, index)
+
+    def rounding(self, plan: Plan) -> str:
+        return "device"
+
+    def budget(self, plan: Plan) -> Budget:
+        return _MODEL.budget(plan)
+
+    def classify(self, message: str) -> Status:
+        if _WATCHER.search(message):
+            return "FAIL_WATCHER"
+        return "FAIL_L1_OUT_OF_MEM" if _OUT_OF_L1.search(message) else "FAIL_ASSERT_EXCEPTION"
+
+    def usable(self, status: Status) -> bool:
+        return status != "FAIL_WATCHER"
+
+    def finish(self, outcome: Outcome, device: Any) -> Outcome:
+        if "backtrace:" in outcome.message:
+            outcome = replace(outcome, message=brief(outcome.message), trace=outcome.trace or outcome.message)
+        if outcome.kind == "mismatch" and (status := self.classify(outcome.message)) != outcome.status:
+            outcome = replace(outcome, status=status, kind="exception")  # the module caught the error
+        if self.options.device_perf and self.usable(outcome.status):
+            return profiler.with_durations(outcome, device)
+        return outcome
+
+    def script(self, plan: Plan) -> Script | None:
+        return Program(plan).script()
+
+    def device_script(self) -> Script | None:
+        return on_card("device = card")
+
+    def store_source(self, tensor: str, slot: Slot) -> str:
+        if FORMATS[slot.dtype].is_block:
+            return f"ttnn.to_torch(ttnn.from_torch({tensor}, ttnn.{slot.dtype}, layout=ttnn.TILE_LAYOUT))"
+        return super().store_source(tensor, slot)
+
+
+def brief(message: str) -> str:
+    """One of TT-NN's errors on one line, without its C++ backtrace."""
+    return " ".join(_BACKTRACE.sub(" ", message).split())

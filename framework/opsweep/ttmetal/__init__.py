@@ -1,1 +1,0 @@
-"""All that exists only for tt-metal's files and checkouts. The core reaches it through entry points."""
