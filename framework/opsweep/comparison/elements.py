@@ -7,10 +7,10 @@ import torch
 from msgspec import Struct
 
 from opsweep.comparison import loops
-from opsweep.comparison.measuring import grid_for
 from opsweep.errors import InputError
 from opsweep.formats import check_rounding, get_format
-from opsweep.formats.rounding import as_tensor, dense
+from opsweep.formats.grid import grid_for
+from opsweep.formats.tensors import as_tensor, dense
 
 
 class ElementErrors(Struct, frozen=True):

@@ -2,7 +2,6 @@
 
 import math
 from fractions import Fraction
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,9 @@ from torch import Tensor
 from opsweep.comparison import loops
 from opsweep.comparison.criteria import EXACT, Criteria
 from opsweep.errors import InputError
-from opsweep.formats import BLOCK, FORMATS, ROUNDINGS, Format
-from opsweep.formats.packing import row_width
-from opsweep.formats.rounding import as_tensor, dense
+from opsweep.formats import FORMATS, Format
+from opsweep.formats.grid import grid_for
+from opsweep.formats.tensors import as_tensor, dense
 
 _KINDS = {torch.float64: loops.FLOAT64, torch.float32: loops.FLOAT32, torch.bfloat16: loops.BFLOAT16}
 _FLOAT32_EPS, _FLOAT64 = FORMATS["float32"].eps, FORMATS["float64"]
@@ -49,21 +48,6 @@ class Measurement(Struct, frozen=True, gc=False):
     misplaced_at: int
     lost_nans: int
     """How many of the reference's NaNs the format turned into infinities."""
-
-
-@cache
-def _grid(form: Format, rounding: str) -> tuple[float, float, float, float, float, int, int]:
-    # What overflow gives in a float8 type differs between torch's releases.
-    overflow = torch.tensor(math.inf, device="cpu").to(form.torch_dtype).item()
-    mode = ROUNDINGS.index(rounding) if form.packed else 0
-    precision = form.precision if form.is_block else 0
-    # In a block, infinity's exponent is one like any other.
-    greatest = 2.0 ** (form.max_exponent + form.is_block)
-    return form.eps, form.tiny, greatest, form.max, overflow, mode, precision
-
-
-def grid_for(form: Format, rounding: str, shape: tuple[int, ...]) -> loops.Grid:
-    return *_grid(form, rounding), row_width(shape) if form.is_block else BLOCK
 
 
 def measure(

@@ -6,3 +6,5 @@ from .records import check_rounding as check_rounding
 from .records import get_format as get_format
 from .rounding import convert as convert
 from .rounding import quantize as quantize
+from .tensors import as_tensor as as_tensor
+from .tensors import is_array as is_array
