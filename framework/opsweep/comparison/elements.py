@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from opsweep.comparison import loops
 from opsweep.errors import InputError
-from opsweep.formats import check_rounding, get_format
+from opsweep.formats import check_rounding, get_format, loses_nan
 from opsweep.formats.grid import grid_for
 from opsweep.formats.tensors import as_tensor, dense
 
@@ -38,7 +38,7 @@ def elementwise_errors(expected: Any, actual: Any, dtype: object, rounding: str 
     want, got, floor, step = reference.numpy(), result.numpy(), rounded.numpy(), (binade * form.eps).numpy()
     finite = np.isfinite(want) & np.isfinite(got) & np.isfinite(floor)
     right = (got == floor) | (np.isnan(got) & (np.isnan(floor) | np.isnan(want)))
-    if form.packed and rounding != "host":
+    if loses_nan(form, rounding):
         right |= np.isnan(want) & np.isinf(got)
     with np.errstate(all="ignore"):
         ulps = np.where(finite, abs(got - want) / step, np.where(right, 0.0, np.inf))

@@ -12,28 +12,29 @@ from typing import Any
 import numpy as np
 from numpy import int32 as i32
 
+from opsweep.formats.grid import ROW, Grid, chunk_length
 from opsweep.formats.machine import (
+    binade_of,
     bits_of_f64,
+    call_address,
     entry,
     f32_at,
     f32_of_bits,
     f64_at,
-    f64_of_bits,
+    greater,
     inner,
     larger,
+    lesser,
     plus,
+    twice_inverse,
     u16_at,
 )
-from opsweep.formats.packing import HOST, ROW, chunk_length, pack_chunk
 
 FLOAT64, FLOAT32, BFLOAT16 = range(3)
 """The kinds of memory that the loops read."""
 SCRATCH = 10 * ROW + 8
 """How many float64 values of scratch a pass needs."""
 
-Grid = tuple[float, float, float, float, float, int, int, int]
-"""A format and rounding: eps, the least and the greatest binade, the largest value, what overflow
-gives, the rounding's index, and for a block format its precision (else 0) and the row's width."""
 Limits = tuple[bool, float, float, float, float]
 """Either `False, worst, noise per |reference|, noise per scale, 0` or `True, 0, atol, rtol, ulp`.
 An infinite `worst` spares the scoring."""
@@ -42,20 +43,7 @@ Rows = tuple[int, int, int, int]
 Frame = tuple[float, float, float, float]
 """A gain and a centre for each side of a correlation, so that no digits cancel and no square overflows."""
 
-_EXPONENT = 0x7FF << 52
 _BYTES = 8 * ROW
-
-
-@inner
-def _least(left: float, right: float) -> float:
-    """`right` if either is NaN."""
-    return left if left < right else right
-
-
-@inner
-def _most(left: float, right: float) -> float:
-    """`right` if either is NaN."""
-    return left if left > right else right
 
 
 @inner
@@ -76,60 +64,26 @@ def _widen(source: int, kind: int, start: int, size: int, row: int) -> int:
 
 
 @inner
-def _binade_of(value: float) -> float:
-    return f64_of_bits(bits_of_f64(value) & _EXPONENT)
-
-
-@inner
-def _twice_inverse(binade: float) -> float:
-    """`2 / binade` without a division. Unlike `1 / binade`, it is a normal number for every binade."""
-    return f64_of_bits(_EXPONENT - bits_of_f64(binade))
-
-
-@inner
-def _floor_floats(ref: int, floor: int, binade: int, size: int, grid: Grid) -> None:
-    eps, least, greatest, largest, overflow, mode, _, _ = grid
-    r, f, b = f64_at(ref), f64_at(floor), f64_at(binade)
-    per_ulp, away = 0.5 / eps, mode != HOST
-    for i in range(size):
-        power = _least(_most(_binade_of(r[i]), least), greatest)
-        steps = abs(r[i]) * _twice_inverse(power) * per_ulp
-        rounded = (np.floor(steps + 0.5) if away else np.rint(steps)) * (power * eps)
-        if away:
-            rounded = 0.0 if rounded < least else rounded if rounded == rounded else overflow
-        f[i] = math.copysign(overflow if rounded > largest else rounded, r[i])
-        b[i] = power
-
-
-@inner
-def _floor_blocks(ref: int, floor: int, binade: int, size: int, grid: Grid, spare: int) -> None:
-    _, least, greatest, _, _, mode, precision, width = grid
-    r, f, b = f64_at(ref), f64_at(floor), f64_at(binade)
-    singles, packed, tops = f32_at(spare), f32_at(spare + 4 * ROW), f32_at(spare + 8 * ROW)
-    for i in range(size):
-        singles[i] = r[i]
-    pack_chunk(spare, spare + 4 * ROW, spare + 8 * ROW, size, width, precision, mode)
-    for i in range(size):
-        rounded, shared = np.float64(packed[i]), np.float64(tops[i])
-        # An infinity wipes out its neighbours. Its block's ULP would excuse any value in their place.
-        power = _binade_of(r[i]) if (shared > greatest) & (rounded == 0) else shared
-        f[i], b[i] = rounded, _least(_most(power, least), greatest)
-
-
-@inner
 def _floor(ref: int, floor: int, binade: int, size: int, grid: Grid, spare: int) -> None:
     """Round a chunk of the reference once to the format. `spare` is two scratch rows."""
-    if grid[6]:
-        _floor_blocks(ref, floor, binade, size, grid, spare)
-    else:
-        _floor_floats(ref, floor, binade, size, grid)
+    eps, least, largest, overflow, _, rounder, precision, mode, width = grid
+    if rounder:
+        call_address(rounder, (ref, floor, binade, size, width, precision, mode, spare))
+        return
+    r, f, b = f64_at(ref), f64_at(floor), f64_at(binade)
+    per_ulp, greatest = 0.5 / eps, binade_of(largest)
+    for i in range(size):
+        power = lesser(greater(binade_of(r[i]), least), greatest)
+        rounded = np.rint(abs(r[i]) * twice_inverse(power) * per_ulp) * (power * eps)
+        f[i] = math.copysign(overflow if rounded > largest else rounded, r[i])
+        b[i] = power
 
 
 @entry
 def floor_all(ref: int, floor: int, binade: int, size: int, grid: Grid, scratch: Any) -> None:
     start = 0
     while start < size:
-        count = chunk_length(start, size, grid[7])
+        count = chunk_length(start, size, grid[8])
         at = 8 * start
         _floor(ref + at, floor + at, binade + at, count, grid, np.int64(scratch.ctypes.data))
         start += count
@@ -151,9 +105,9 @@ def _figures(ref: int, got: int, binade: int, size: int, grid: Grid, frame: Fram
         error = abs(a[i] - r[i])
         absolute = larger(absolute, error)
         beyond = larger(beyond, error - rtol * abs(r[i]))
-        binades = larger(binades, error * _twice_inverse(_most(_binade_of(b[i]), grid[1])))
+        binades = larger(binades, error * twice_inverse(greater(binade_of(b[i]), grid[1])))
     for i in range(size if beyond > 0 else 0):
-        relative = larger(relative, _most(abs(a[i] - r[i]) / abs(r[i]), 0.0))
+        relative = larger(relative, greater(abs(a[i] - r[i]) / abs(r[i]), 0.0))
     return sx, sxx, sy, syy, sxy, absolute, relative, binades * 0.5 / grid[0]
 
 
@@ -222,12 +176,12 @@ def _score(rows: Rows, scale: int, size: int, eps: float, limits: Limits, marks:
     for i in range(size):
         error, ulp = abs(a[i] - r[i]), b[i] * eps
         if stated:
-            score = error - _least(first + second * abs(r[i]), ulps * ulp)
+            score = error - lesser(first + second * abs(r[i]), ulps * ulp)
         else:
             # The floor's own error excuses half an ULP at most: a wiped-out value excuses only zero.
-            excess = _least(abs(a[i] - f[i]), error - _least(abs(f[i] - r[i]), 0.5 * ulp))
-            score = excess / _most(_most(second * abs(s[i]), first * abs(r[i])), ulp)
-        score = _most(score + _poison(r[i], a[i], f[i]), 0.0)
+            excess = lesser(abs(a[i] - f[i]), error - lesser(abs(f[i] - r[i]), 0.5 * ulp))
+            score = excess / greater(greater(second * abs(s[i]), first * abs(r[i])), ulp)
+        score = greater(score + _poison(r[i], a[i], f[i]), 0.0)
         out[i], top, total = score, larger(top, score), plus(total, score)
         over += score > worst
     return top, total, over
@@ -266,7 +220,7 @@ def sweep(
     atol_at = top_at = wrong_at = -1
     start = 0
     while start < size:
-        count = chunk_length(start, size, grid[7])
+        count = chunk_length(start, size, grid[8])
         ref = _widen(sources[0], sources[1], start, count, wide)
         got = _widen(sources[2], sources[3], start, count, wide + _BYTES)
         r, a, f, rows = f64_at(ref), f64_at(got), f64_at(floor), (ref, got, floor, binade)
@@ -297,7 +251,7 @@ def sweep(
                 floor_found = _floor_figures(spare, spare + _BYTES, spare + 2 * _BYTES, count, floor_frame)
                 skipped, troubled = skipped + aside, aside > 0
                 if doubtful:
-                    strays, turned = _misplaced(rows, count, grid[5] != HOST, marks)
+                    strays, turned = _misplaced(rows, count, grid[4], marks)
                     if strays and not wrong:
                         wrong_at = start + _find(marks, 1.0)
                     wrong, lost = wrong + strays, lost + turned
@@ -310,7 +264,7 @@ def sweep(
 
         sx, sxx, sy, syy, sxy = sx + found[0], sxx + found[1], sy + found[2], syy + found[3], sxy + found[4]
         sf, sff, sxf = sf + floor_found[0], sff + floor_found[1], sxf + floor_found[2]
-        rtol, ulp = _most(found[6], rtol), _most(found[7], ulp)
+        rtol, ulp = greater(found[6], rtol), greater(found[7], ulp)
         if found[5] > atol:
             atol = found[5]
             for i in range(count):

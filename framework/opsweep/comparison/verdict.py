@@ -6,13 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from opsweep import formats
 from opsweep.comparison import wording
 from opsweep.comparison.criteria import Budget, Criteria
 from opsweep.comparison.measuring import Measurement, measure
 from opsweep.comparison.wording import Scene
 from opsweep.errors import InputError
 from opsweep.formats import FORMATS, Format, check_rounding, get_format
-from opsweep.formats.rounding import as_tensor, quantize
+from opsweep.formats.tensors import as_tensor
 from opsweep.model import Comparison
 
 POOR_FLOOR = 0.99
@@ -81,7 +82,8 @@ def assert_close(actual: Any, expected: Any, dtype: object = None, **options: An
 def warm_up() -> None:
     """Load or compile the loops of `compare` and `quantize`, so that no later call waits for them."""
     values = torch.ones(1, device="cpu")
-    compare(quantize(values, "bfloat16", "device"), quantize(values, "bfloat8_b"))
+    formats.warm_up()
+    compare(values, values)
 
 
 def judge(found: Measurement, criteria: Criteria, scene: Scene) -> Comparison:

@@ -1,6 +1,6 @@
 """Number formats, and how values are rounded into them.
 
-Looking a format up imports neither torch nor numba. `quantize` and `convert` load them on first use.
+Looking a format up imports neither torch nor numba. The names that round load them on first use.
 """
 
 import lazy_loader

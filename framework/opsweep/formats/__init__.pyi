@@ -4,7 +4,10 @@ from .records import ROUNDINGS as ROUNDINGS
 from .records import Format as Format
 from .records import check_rounding as check_rounding
 from .records import get_format as get_format
+from .rounders import loses_nan as loses_nan
+from .rounders import plain_rounding as plain_rounding
 from .rounding import convert as convert
 from .rounding import quantize as quantize
+from .rounding import warm_up as warm_up
 from .tensors import as_tensor as as_tensor
 from .tensors import is_array as is_array

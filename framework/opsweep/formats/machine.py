@@ -8,16 +8,22 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
-from numba.core.cgutils import get_or_insert_function
+from numba import cfunc, njit, types
+from numba.core.cgutils import get_or_insert_function, unpack_tuple
 from numba.extending import intrinsic
 
-from opsweep.formats.records import BLOCK
-
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
-entry = njit(cache=True, nogil=True, **_OPTIONS)
+_EXPONENT = 0x7FF << 52
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
+entry = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
 """A loop that Python calls. It is kept on disk, with everything that it calls."""
-inner = njit(no_cpython_wrapper=True, **_OPTIONS)
+inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+floor_function = cfunc(types.void(*[types.int64] * 8), cache=True, **_OPTIONS)
+"""Compiles a rounder's `(ref, floor, binade, size, width, precision, mode, spare)`, or loads it from disk.
+
+It rounds the `size` float64 values at `ref` into `floor`, and writes to `binade` the power of two that sets
+each one's ULP. `width` is what `grid.row_width` gives, `mode` is the rounding's index, and `spare` is two
+scratch rows of float64. The comparison calls it by address, and so is compiled once for every format.
+"""
 
 
 def _pointer(element: Any) -> Callable[..., Any]:
@@ -46,7 +52,7 @@ bits_of_f64, f64_of_bits = _reinterpret(types.float64, types.int64), _reinterpre
 bits_of_f32, f32_of_bits = _reinterpret(types.float32, types.int32), _reinterpret(types.int32, types.float32)
 
 
-def _call(builder: Any, name: str, result: Any, args: Any, **flags: Any) -> Any:
+def call_llvm(builder: Any, name: str, result: Any, args: Any, **flags: Any) -> Any:
     function = get_or_insert_function(builder.module, ir.FunctionType(result, [a.type for a in args]), name)
     return builder.call(function, args, **flags)
 
@@ -66,7 +72,7 @@ def larger(_typing: Any, left: Any, right: Any) -> Any:
     """A maximum that vectorises. The result means nothing if either side is NaN."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return _call(builder, "llvm.maxnum.f64", ir.DoubleType(), args, fastmath=("nnan", "nsz"))
+        return call_llvm(builder, "llvm.maxnum.f64", ir.DoubleType(), args, fastmath=("nnan", "nsz"))
 
     return types.float64(types.float64, types.float64), emit
 
@@ -82,22 +88,36 @@ def shift_right(_typing: Any, value: Any, places: Any) -> Any:
 
 
 @intrinsic
-def spread_exponent(_typing: Any, source: Any, count: Any, target: Any) -> Any:
-    """Write the largest exponent field among `count` float32 values, in place, to a whole block."""
+def call_address(_typing: Any, address: Any, arguments: Any) -> Any:
+    """Call a C function that returns nothing, with a tuple of arguments."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        word = ir.IntType(32)
-        lanes = ir.VectorType(word, BLOCK)
+        values = unpack_tuple(builder, args[1])
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in values])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
 
-        def splat(value: Any) -> Any:
-            return builder.shuffle_vector(
-                builder.insert_element(lanes(None), value, word(0)), lanes(None), lanes(None)
-            )
+    return types.void(types.int64, arguments), emit
 
-        live = builder.icmp_signed("<", lanes(list(range(BLOCK))), splat(builder.trunc(args[1], word)))
-        values = builder.load(builder.inttoptr(args[0], lanes.as_pointer()), align=4)
-        fields = builder.select(live, builder.and_(values, lanes([0x7F800000] * BLOCK)), lanes(None))
-        top = _call(builder, f"llvm.vector.reduce.smax.v{BLOCK}i32", word, [fields])
-        builder.store(splat(top), builder.inttoptr(args[2], lanes.as_pointer()), align=4)
 
-    return types.void(types.int64, types.int64, types.int64), emit
+@inner
+def binade_of(value: float) -> float:
+    """The power of two at or below a normal magnitude. 0 for a subnormal, and infinite for NaN."""
+    return f64_of_bits(bits_of_f64(value) & _EXPONENT)
+
+
+@inner
+def twice_inverse(binade: float) -> float:
+    """`2 / binade` without a division. Unlike `1 / binade`, it is a normal number for every binade."""
+    return f64_of_bits(_EXPONENT - bits_of_f64(binade))
+
+
+@inner
+def lesser(left: float, right: float) -> float:
+    """`right` if either is NaN."""
+    return left if left < right else right
+
+
+@inner
+def greater(left: float, right: float) -> float:
+    """`right` if either is NaN."""
+    return left if left > right else right

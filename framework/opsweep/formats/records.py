@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     import torch
 
 BLOCK = 16
-"""How many neighbours along the last dimension share an exponent in a block format."""
+"""How many neighbours along the last dimension share an exponent in `bfloat8_b` and `bfloat4_b`."""
 ROUNDINGS = ("host", "device", "device_precise")
+_PACKER = "opsweep.tenstorrent.packer"
 
 
 class Format(Struct, frozen=True):
@@ -28,8 +29,10 @@ class Format(Struct, frozen=True):
     reserved: int = 0
     """How many of the largest magnitudes stand for NaN instead."""
     signed: bool = True
-    packed: bool = False
-    """Tenstorrent's packer rounds it in its own way, so `device` rounding differs from `host`."""
+    block: int = 1
+    """How many neighbours along the last dimension share an exponent."""
+    rounder: str = ""
+    """The module that rounds it where torch can't, imported on first use. See `rounders.Rounder`."""
 
     @property
     def is_float(self) -> bool:
@@ -83,13 +86,13 @@ FORMATS = {
         Format("float64", "float", 64, 53, -1022, 1023),
         Format("float32", "float", 32, 24, -126, 127),
         Format("float16", "float", 16, 11, -14, 15),
-        Format("bfloat16", "float", 16, 8, -126, 127, packed=True),
+        Format("bfloat16", "float", 16, 8, -126, 127, rounder=_PACKER),
         Format("float8_e4m3fn", "float", 8, 4, -6, 8, reserved=1),
         Format("float8_e4m3fnuz", "float", 8, 4, -7, 7),
         Format("float8_e5m2", "float", 8, 3, -14, 15),
         Format("float8_e5m2fnuz", "float", 8, 3, -15, 15),
-        Format("bfloat8_b", "block", 8 + 8 / BLOCK, 7, -126, 127, packed=True),
-        Format("bfloat4_b", "block", 4 + 8 / BLOCK, 3, -126, 127, packed=True),
+        Format("bfloat8_b", "block", 8 + 8 / BLOCK, 7, -126, 127, block=BLOCK, rounder=_PACKER),
+        Format("bfloat4_b", "block", 4 + 8 / BLOCK, 3, -126, 127, block=BLOCK, rounder=_PACKER),
         *(Format(f"int{bits}", "int", bits, bits - 1) for bits in (8, 16, 32, 64)),
         *(Format(f"uint{bits}", "int", bits, bits, signed=False) for bits in (8, 16, 32, 64)),
         Format("bool", "bool", 8, 1, signed=False),

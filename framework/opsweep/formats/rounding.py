@@ -1,5 +1,6 @@
 """Round tensors into a format."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,8 @@ import torch
 from torch import Tensor
 
 from opsweep.errors import InputError
-from opsweep.formats.packing import ROW, pack_bfloat16, pack_blocks, row_width
-from opsweep.formats.records import ROUNDINGS, check_rounding, get_format
+from opsweep.formats.records import FORMATS, ROUNDINGS, check_rounding, get_format
+from opsweep.formats.rounders import rounder_for
 from opsweep.formats.tensors import as_tensor, dense
 
 _HUGE = 2**22
@@ -25,19 +26,16 @@ def quantize(tensor: Any, dtype: object, rounding: str = "host") -> Tensor:
     check_rounding(rounding)
     if values.is_complex():
         raise InputError(f"{form} can't hold complex values")
-    if not (form.is_block or (form.packed and rounding != "host")):
+    rounder = rounder_for(form, rounding)
+    if rounder is None:
         stored = values.to(form.torch_dtype, copy=True)
         return stored.float() if form.is_float and form.bits < 32 else stored
     source = dense(values, torch.float32)
     size = source.numel()
     # Unlike torch, NumPy asks for huge pages. Without them, page faults take most of a large tensor's time.
     out = torch.from_numpy(np.empty(source.shape, np.float32)) if size >= _HUGE else torch.empty_like(source)
-    if not form.is_block:
-        pack_bfloat16(source.data_ptr(), out.data_ptr(), size, False)
-    elif size:
-        scratch = torch.empty(2 * ROW, dtype=torch.int32, device="cpu")
-        width, mode = row_width(source.shape), ROUNDINGS.index(rounding)
-        pack_blocks(source.data_ptr(), out.data_ptr(), scratch.data_ptr(), size, width, form.precision, mode)
+    if size:
+        rounder.quantize(source, out, form, rounding)
     return out
 
 
@@ -46,3 +44,11 @@ def convert(tensor: Any, dtype: object, rounding: str = "host") -> Tensor:
     form = get_format(dtype)
     plain = rounding == "host" and not form.is_block
     return (as_tensor(tensor) if plain else quantize(tensor, form, rounding)).to(form.torch_dtype)
+
+
+def warm_up() -> None:
+    """Load or compile the loops of every rounder, so that no later call waits for them."""
+    for form, rounding in product(FORMATS.values(), ROUNDINGS):
+        if rounder := rounder_for(form, rounding):
+            rounder.compiled_floor()
+            quantize(1.0, form, rounding)

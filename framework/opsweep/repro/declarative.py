@@ -179,4 +179,4 @@ def _rounding(case: Case, form: Format, rounding: str) -> list[str]:
     if form.is_block:
         precise = ", precise=True" * (rounding == "device_precise")
         return [f"rounding={case.uses(verdict.packed_blocks)}({form.precision}{precise})"]
-    return [f"rounding={case.uses(verdict.packed)}"] if form.packed and rounding != "host" else []
+    return [f"rounding={case.uses(verdict.packed)}"] if form.rounder and rounding != "host" else []
