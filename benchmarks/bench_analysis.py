@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import Row, Setting, opsweep, within
 from opsweep.analysis.accuracy import accuracy
 from opsweep.analysis.diff import diff
-from opsweep.analysis.explain import pick_failure
+from opsweep.analysis.failures import find_failures
 from opsweep.analysis.ranges import working_ranges
 from opsweep.analysis.shrink import shrink
 from opsweep.analysis.subject import Subject
@@ -92,7 +92,7 @@ def replays(folder: Path, sizes: tuple[str, ...]) -> Iterator[Row]:
     with closing(Template()) as template, open_store(folder / "results/opsweep.db") as store:
         accuracy(template, Subject("abs"))
         for size in sizes:
-            failure = pick_failure(store, Selection(modules=(size,))).result
+            failure = find_failures(store, Selection(modules=(size,)), "shrink", 1)[0]
             seconds = once(partial(shrink, store, template, find_folder(folder / "sweeps"), failure))
             yield Row("shrink, library", f"from shape {SHAPES[size]}", seconds)
         for op in ("exp", "hypot_bw"):

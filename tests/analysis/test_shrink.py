@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opsweep import query
-from opsweep.analysis.explain import pick_failure
+from opsweep.analysis.failures import find_failures
 from opsweep.analysis.issue import write_issue
 from opsweep.analysis.shrink import shrink
 from opsweep.analysis.shrink.simpler import Simplifier
@@ -35,7 +35,7 @@ def run(shape, dtype, mode, cores):
 def plant(lab, body, invalid="False", **asked):
     lab.project.sweep("bug", MODULE.format(body=body, invalid=invalid))
     lab.run("bug", **asked)
-    return pick_failure(lab.store, Selection(suites=("xl",))).result
+    return find_failures(lab.store, Selection(suites=("xl",)), "shrink")[0]
 
 
 def shrunk(lab, failure, **options):

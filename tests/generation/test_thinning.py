@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opsweep.errors import InputError
-from opsweep.generation.covering import covering_rows
+from opsweep.generation.covering_array import covering_rows
 from opsweep.generation.thinning import sample_rows, shuffled_rows
 
 axes = st.lists(st.integers(1, 4), min_size=1, max_size=5)

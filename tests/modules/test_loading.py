@@ -1,7 +1,7 @@
 import pytest
 
 from opsweep.errors import InputError
-from opsweep.generation.expand import expand_module
+from opsweep.generation.expansion import expand_module
 from opsweep.isolation import Template, call
 from opsweep.modules import find_folder
 

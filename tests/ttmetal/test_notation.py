@@ -10,7 +10,7 @@ from opsweep.errors import InputError
 from opsweep.model import Vector
 from opsweep.tenstorrent.ttmetal.assembly import assemble
 from opsweep.tenstorrent.ttmetal.notation import read_value
-from opsweep.tenstorrent.ttmetal.spelling import write_vector
+from opsweep.tenstorrent.ttmetal.serializer import write_vector
 from opsweep.values import dumps, plain, vector_id
 
 ATOMS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8)

@@ -8,7 +8,7 @@ import ttnn
 
 from opsweep.model import Vector
 from opsweep.tenstorrent.ttmetal.notation import read_value
-from opsweep.tenstorrent.ttmetal.spelling import write_vector
+from opsweep.tenstorrent.ttmetal.serializer import write_vector
 from opsweep.values import dumps
 
 GRID = ttnn.CoreCoord(8, 4)

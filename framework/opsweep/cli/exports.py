@@ -8,13 +8,13 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from opsweep import query
+from opsweep.disk import read_text, replacing
 from opsweep.errors import InputError
 from opsweep.model import Selection, Vector
 from opsweep.query.parquet import write_parquet
 from opsweep.runner.pinned import Pinned, read_pinned
 from opsweep.settings import settings
 from opsweep.store import Store
-from opsweep.tenstorrent.ttmetal.disk import read_text, replacing
 from opsweep.tenstorrent.ttmetal.results_export import write_results
 from opsweep.tenstorrent.ttmetal.vectors_export import write_vectors
 

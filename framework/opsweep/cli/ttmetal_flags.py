@@ -185,7 +185,7 @@ def from_files(
 ) -> tuple[Request, FileRun | None]:
     """The request with input hashes resolved, and the files that it, or the run that it resumes, involves."""
     from opsweep.runner import earlier_run
-    from opsweep.runner.continuing import continued
+    from opsweep.runner.continuation import continued
 
     stated = request
     if (

@@ -1,6 +1,6 @@
 """Expanding suites into vectors, and keeping the store's copy of them current."""
 
-from opsweep.generation.expand import MAX_VECTORS, Expansion, ModuleInfo, expand_suite
+from opsweep.generation.expansion import MAX_VECTORS, Expansion, ModuleInfo, expand_suite
 from opsweep.generation.refresh import Generated, Generation, describe_modules, generate
 from opsweep.generation.thinning import Thinning
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from opsweep.errors import InfrastructureError, InputError, OpsweepError
-from opsweep.generation.expand import SLOW_IMPORTS, Expansion, ModuleInfo, expand_module
+from opsweep.generation.expansion import SLOW_IMPORTS, Expansion, ModuleInfo, expand_module
 from opsweep.generation.thinning import Thinning
 from opsweep.isolation import Template, call_each, cpu_count
 from opsweep.model import Selection, Suite

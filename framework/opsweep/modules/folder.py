@@ -1,14 +1,17 @@
 """The folder of sweep modules. Nothing here runs a module's code."""
 
 import os
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from msgspec import Struct
 
 from opsweep.errors import InputError, unknown
 from opsweep.settings import settings
 
-STANDALONE = Path(__file__).with_name("standalone.py")
+_STANDALONE = {"yaml": "opsweep.tenstorrent.ttmetal.standalone"}
+"""By the first part of a name, the module of vectors that state everything themselves and have no file."""
 
 
 class Checkout(Struct, frozen=True):
@@ -59,9 +62,14 @@ class SweepFolder(Struct, frozen=True):
         for cut in range(len(parts) - 1, -1, -1) if all(parts) and os.sep not in module else ():
             if (file := self.path.joinpath(*parts[:cut], ".".join(parts[cut:]) + ".py")).is_file():
                 return file
-        if parts[0] == "yaml" and len(parts) > 1:
-            return STANDALONE
+        if standalone := standalone_module(module):
+            return Path(str(standalone.__file__))
         raise unknown("module", module, self.names(), f"in {self.path}")
+
+
+def standalone_module(name: str) -> ModuleType | None:
+    prefix, dot, _ = name.partition(".")
+    return import_module(_STANDALONE[prefix]) if dot and prefix in _STANDALONE else None
 
 
 def bundled_folder() -> Path:

@@ -19,9 +19,8 @@ from types import ModuleType
 from typing import Any
 
 from opsweep.errors import InputError
-from opsweep.modules import standalone
 from opsweep.modules.axes import Axis, read_suites
-from opsweep.modules.folder import STANDALONE, Checkout, SweepFolder
+from opsweep.modules.folder import Checkout, SweepFolder, standalone_module
 from opsweep.modules.seeding import seed_everything
 from opsweep.values import Objects, dumps, loads
 
@@ -80,7 +79,7 @@ class Sweep:
 def load_sweep(folder: SweepFolder, name: str) -> Sweep:
     """Import a module afresh, under a fixed seed so that what it draws is the same in every process."""
     file, objects = folder.file(name), Objects()
-    if file == STANDALONE:
+    if (standalone := standalone_module(name)) and str(file) == standalone.__file__:
         return Sweep(name, standalone, {}, objects, DEFAULT_TIMEOUT, standalone.backend)
     _enter(folder.checkout)
     if folder.checkout.prepare:

@@ -81,9 +81,9 @@ class Replays:
         if not self._ready or not candidates:
             return []
         (template, folder), measured, deadline = self._ready, [], None
-        devices = {run.id: Request.of(run).device for run in self._store.runs()}
+        requests = Request.by_run(self._store)
         for (op, backend), (dtype, result) in list(candidates.items())[:MAX_OPS]:
-            device = devices.get(result.run_id)
+            device = requests[result.run_id].device
             try:
                 # Every input means NaN and infinity too, which could hang a card that others are using.
                 if get_backend(backend, BackendOptions(device)).resource != "CPU":

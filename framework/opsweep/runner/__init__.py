@@ -1,6 +1,6 @@
 """Running vectors in workers, and recording what comes of them."""
 
-from opsweep.runner.continuing import earlier_run
+from opsweep.runner.continuation import earlier_run
 from opsweep.runner.controller import Progress, RunReport, run_sweeps
 from opsweep.runner.executor import Executor
 from opsweep.runner.job import Job

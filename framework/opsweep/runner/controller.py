@@ -17,7 +17,7 @@ from opsweep.errors import InputError
 from opsweep.isolation import Template
 from opsweep.model import FAILURES, Result, Run
 from opsweep.modules import SweepFolder, find_folder
-from opsweep.runner.continuing import continued, earlier_run, remaining, shared_run
+from opsweep.runner.continuation import continued, earlier_run, remaining, shared_run
 from opsweep.runner.facts import facts
 from opsweep.runner.in_process import InProcess
 from opsweep.runner.job import Job, Workers

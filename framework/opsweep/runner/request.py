@@ -1,6 +1,7 @@
 """What a user asks `run` to do. A run keeps its request, which is how it can be resumed."""
 
 import os
+from collections import defaultdict
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from opsweep.errors import InputError
 from opsweep.generation import Thinning
 from opsweep.model import Run, Selection
 from opsweep.model.selection import check_seed
+from opsweep.store import Store
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -49,6 +51,11 @@ class Request(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, run: Run) -> "Request":
         return msgspec.convert(run.request, cls)
+
+    @classmethod
+    def by_run(cls, store: Store) -> dict[str, "Request"]:
+        """By run id, for replaying a result as it ran. A run that the store lacks has the defaults."""
+        return defaultdict(cls, {run.id: cls.of(run) for run in store.runs()})
 
     def fits(self, run: Run) -> bool:
         """Whether the run was asked for with everything that this request states, as any of its shards."""

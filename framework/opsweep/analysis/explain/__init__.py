@@ -6,7 +6,6 @@ The replay runs in a worker, since a kernel may crash, so this module imports ne
 import time
 from collections.abc import Sequence
 
-from opsweep.analysis.explain.picking import pick_failure
 from opsweep.analysis.explain.records import Block, Cause, Element, Explanation, Stage
 from opsweep.backends import get_backend
 from opsweep.errors import InputError, OpsweepError
@@ -14,7 +13,7 @@ from opsweep.isolation import ChildFailed, Template, call
 from opsweep.model import Result
 from opsweep.modules import SweepFolder
 
-__all__ = ["Block", "Cause", "Element", "Explanation", "Stage", "explain", "explain_all", "pick_failure"]
+__all__ = ["Block", "Cause", "Element", "Explanation", "Stage", "explain", "explain_all"]
 
 TIMEOUT = 120.0
 Answer = Explanation | OpsweepError

@@ -73,7 +73,7 @@ def shrink(
 ) -> Shrunk:
     """Find the simplest vector that fails with the same signature and cause, and store it."""
     deadline = time.monotonic() + seconds
-    asked = next((Request.of(run) for run in store.runs() if run.id == failure.run_id), Request())
+    asked = Request.by_run(store)[failure.run_id]
     options = BackendOptions(device or asked.device, asked.watcher, asked.device_perf)
     with closing(_Judge(template, folder, failure, options, timeout or asked.timeout)) as judge:
         best = judge.confirm()

@@ -26,11 +26,11 @@ def with_causes(
 
     A replay that fails leaves no cause, and its reason as the explanation.
     """
-    devices = {run.id: Request.of(run).device for run in store.runs()}
+    requests = Request.by_run(store)
     by_device: dict[str | None, dict[Result, None]] = {}
     for group in found.groups[:limit]:
         for each in (group.example, *(example for _, example in group.branches)):
-            by_device.setdefault(devices.get(each.run_id), {})[each] = None
+            by_device.setdefault(requests[each.run_id].device, {})[each] = None
     answers: dict[Result, Explanation | OpsweepError] = {}
     for device, examples in by_device.items():
         answers.update(

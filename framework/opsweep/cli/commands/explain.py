@@ -40,21 +40,24 @@ def command(
     Replays the vector, and splits its error into rounding the inputs, rounding the output, tile padding
     and the kernel. Of several selected failures it takes the first, and unexpected ones before XFAIL.
     """
-    from opsweep.analysis.explain import explain, pick_failure
+    from opsweep.analysis.explain import explain
+    from opsweep.analysis.failures import find_failures
     from opsweep.cli.output import print_csv, print_json, say
     from opsweep.isolation import Template
     from opsweep.modules import find_folder
     from opsweep.query import result_record
+    from opsweep.runner import Request
     from opsweep.store import open_store
 
     with Template() as template:
         with open_store(store) as opened:
-            picked = pick_failure(opened, selection)
-        if picked.others:
-            say(picked.notice)
+            failure, *others = find_failures(opened, selection, "explain", 2)
+            device = device or Request.by_run(opened)[failure.run_id].device
+        if others:
+            say(f"Several failures match. This is {failure.vector_id}; --vector-id picks another.")
         folder = find_folder(sweeps)
-        found = explain(template, folder, picked.result, device or picked.device, timeout)
-    whole = result_record(picked.result)
+        found = explain(template, folder, failure, device, timeout)
+    whole = result_record(failure)
     record = {name: whole[name] for name in _IDENTITY} | found.record()
     if output_format == "csv":
         print_csv([record])

@@ -48,23 +48,23 @@ def command(
     from opsweep.isolation import Template
 
     with Template() as template:
-        from opsweep.analysis.explain import pick_failure
+        from opsweep.analysis.failures import find_failures
         from opsweep.analysis.shrink import shrink
         from opsweep.cli.output import command_line, print_csv, print_json, say
         from opsweep.modules import find_folder
         from opsweep.store import open_store
 
         with open_store(store) as opened:
-            picked = pick_failure(opened, selection, "shrink")
-            if picked.others:
-                say(picked.notice)
+            failure, *others = find_failures(opened, selection, "shrink", 2)
+            if others:
+                say(f"Several failures match. This is {failure.vector_id}; --vector-id picks another.")
             limits: dict[str, Any] = {
                 "device": device,
                 "timeout": timeout,
                 "tries": budget,
                 "seconds": max_time,
             }
-            found = shrink(opened, template, find_folder(sweeps), picked.result, **limits)
+            found = shrink(opened, template, find_folder(sweeps), failure, **limits)
     record = found.record()
     {"csv": lambda each: print_csv([each]), "json": print_json, "table": _show}[output_format](record)
     say(f"Stopped after {found.tries:,} {'try' if found.tries == 1 else 'tries'}: {_STOPPED[found.stopped]}.")

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from opsweep.model import Result, Selection, Vector
 from opsweep.store import Filter, Store
-from opsweep.tenstorrent.ttmetal.spelling import input_hashes
+from opsweep.tenstorrent.ttmetal.serializer import input_hashes
 
 _OUR_LENGTH = 16
 

@@ -12,11 +12,11 @@ from typing import IO, Any
 from msgspec import msgpack
 from msgspec.structs import replace
 
+from opsweep.disk import find_files, read_json
 from opsweep.errors import InputError
 from opsweep.model import Result, Run, Selection, Vector
 from opsweep.settings import settings
 from opsweep.store import Filter, Store
-from opsweep.tenstorrent.ttmetal.disk import find_files, read_json
 from opsweep.tenstorrent.ttmetal.hashes import find_in_suites, recorded_hash
 from opsweep.tenstorrent.ttmetal.outcomes import Recorded
 from opsweep.tenstorrent.ttmetal.results_csv import read_csv

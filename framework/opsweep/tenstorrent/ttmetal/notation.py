@@ -15,9 +15,9 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
+from opsweep.disk import MAX_DEPTH
 from opsweep.errors import InputError
 from opsweep.tenstorrent.ttmetal import structured
-from opsweep.tenstorrent.ttmetal.disk import MAX_DEPTH
 from opsweep.tenstorrent.ttmetal.values import called, label, named
 from opsweep.values import dumps
 

@@ -7,13 +7,13 @@ from functools import lru_cache
 from itertools import islice, product
 from typing import Any
 
+from opsweep.disk import MAX_DEPTH
 from opsweep.errors import InputError
 from opsweep.model import Vector
 from opsweep.tenstorrent.ttmetal.assembly import assemble
-from opsweep.tenstorrent.ttmetal.disk import MAX_DEPTH
 from opsweep.tenstorrent.ttmetal.notation import read_value
 from opsweep.tenstorrent.ttmetal.outcomes import name_of
-from opsweep.tenstorrent.ttmetal.spelling import (
+from opsweep.tenstorrent.ttmetal.serializer import (
     RESERVED,
     encoded_values,
     input_hash,

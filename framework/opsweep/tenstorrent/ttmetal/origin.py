@@ -10,6 +10,7 @@ from random import Random
 import msgspec
 from msgspec.structs import replace
 
+from opsweep.disk import find_files, read_json
 from opsweep.errors import InputError
 from opsweep.model import Run
 from opsweep.modules import find_folder
@@ -18,7 +19,6 @@ from opsweep.runner.pinned import Pinned
 from opsweep.settings import settings
 from opsweep.store import Filter, Store
 from opsweep.tenstorrent.ttmetal.checkout import SWEEPS
-from opsweep.tenstorrent.ttmetal.disk import find_files, read_json
 from opsweep.tenstorrent.ttmetal.results_csv import write_csv
 from opsweep.tenstorrent.ttmetal.results_export import write_results
 from opsweep.tenstorrent.ttmetal.vectors_export import read_suites

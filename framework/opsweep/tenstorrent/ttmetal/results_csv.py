@@ -13,11 +13,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from opsweep.disk import read_text, replacing
 from opsweep.errors import InputError
 from opsweep.model import PASSES, Result, Run
 from opsweep.query.spreadsheet import csv_cell
 from opsweep.tenstorrent.ttmetal.assembly import assemble
-from opsweep.tenstorrent.ttmetal.disk import read_text, replacing
 from opsweep.tenstorrent.ttmetal.notation import MAX_LENGTH, read_value
 from opsweep.tenstorrent.ttmetal.outcomes import (
     BACKEND,
@@ -27,7 +27,7 @@ from opsweep.tenstorrent.ttmetal.outcomes import (
     read_outcome,
     to_result,
 )
-from opsweep.tenstorrent.ttmetal.spelling import encoded_values
+from opsweep.tenstorrent.ttmetal.serializer import encoded_values
 from opsweep.tenstorrent.ttmetal.yaml_sweeps import Case
 from opsweep.tenstorrent.ttmetal.yaml_sweeps.config import DTYPES, LAYOUTS
 

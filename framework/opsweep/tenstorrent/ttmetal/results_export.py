@@ -18,11 +18,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from opsweep.disk import file_name, replacing
 from opsweep.errors import InputError
 from opsweep.model import Result, Run, Vector
 from opsweep.store.intake import storable
 from opsweep.tenstorrent.ttmetal.assembly import assemble
-from opsweep.tenstorrent.ttmetal.disk import file_name, replacing
 from opsweep.tenstorrent.ttmetal.notation import read_value
 from opsweep.tenstorrent.ttmetal.op_params import Unflattener, flatten
 from opsweep.tenstorrent.ttmetal.outcomes import (
@@ -34,7 +34,7 @@ from opsweep.tenstorrent.ttmetal.outcomes import (
     read_time,
     to_result,
 )
-from opsweep.tenstorrent.ttmetal.spelling import input_hashes
+from opsweep.tenstorrent.ttmetal.serializer import input_hashes
 from opsweep.values import dumps, plain
 
 _BUFFERED = 5000

@@ -8,14 +8,14 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from opsweep.disk import file_name, read_json, replacing
 from opsweep.errors import InputError
 from opsweep.model import Suite, Vector
 from opsweep.store.intake import storable
 from opsweep.tenstorrent.ttmetal.assembly import assemble
-from opsweep.tenstorrent.ttmetal.disk import file_name, read_json, replacing
 from opsweep.tenstorrent.ttmetal.notation import read_value
 from opsweep.tenstorrent.ttmetal.outcomes import STAMP, name_of, read_time
-from opsweep.tenstorrent.ttmetal.spelling import RESERVED, input_hashes, write_vector
+from opsweep.tenstorrent.ttmetal.serializer import RESERVED, input_hashes, write_vector
 
 
 class Exported(NamedTuple):

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 import yaml
 
+from opsweep.disk import MAX_DEPTH, read_text
 from opsweep.errors import InputError, unknown
-from opsweep.tenstorrent.ttmetal.disk import MAX_DEPTH, read_text
 
 MAX_BYTES = 2**20
 MAX_NODES = 200_000

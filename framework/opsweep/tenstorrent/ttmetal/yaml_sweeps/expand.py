@@ -8,11 +8,11 @@ from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
+from opsweep.disk import file_name
 from opsweep.errors import InputError, unknown
 from opsweep.model import Vector
 from opsweep.ops import CATALOG
 from opsweep.tenstorrent.ttmetal.assembly import assemble
-from opsweep.tenstorrent.ttmetal.disk import file_name
 from opsweep.tenstorrent.ttmetal.yaml_sweeps.arguments import Chooser, Draws, Setup
 from opsweep.tenstorrent.ttmetal.yaml_sweeps.config import Function, Test, missing, read_tests
 from opsweep.tenstorrent.ttmetal.yaml_sweeps.ops import op_and_keywords, op_name

@@ -185,7 +185,7 @@ def _thin(sweep: Sweep, name: str, axes: list[Axis], thinning: Thinning) -> tupl
         )
 
     if thinning.strength:
-        from opsweep.generation.covering import covering_rows
+        from opsweep.generation.covering_array import covering_rows
 
         rows, unproven = covering_rows(sizes, thinning.strength, valid, random)
         warning = f"no valid vector was found for {unproven:,} combinations" if unproven else ""
