@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from opsweep.model import Result, Run, Suite, Vector
+from opsweep.model import Failure, Result, Run, Suite, Vector
 from opsweep.store import Filter
 
 SERVERS = pytest.mark.xdist_group("servers")
@@ -53,11 +53,17 @@ def vectors(size=3, first=0):
 
 def fill(store):
     """Something of everything that a store holds."""
-    store.put_suite(suite(shrunk="{}"), vectors())
+    store.put_suite(suite(), vectors())
     store.put_suite(suite("d2", created=2.0, thinning="sample=3"), vectors(first=2))
     store.put_run(Run("r1", 1.0, 2.0, tag="me", versions={"torch": "2"}, request={"seed": 2**63 - 1}))
     store.put_run(Run("r2", 3.0, 4.0, tag="me", dirty=True, seed=2**63 - 1))
-    store.append([result(0), result(1, **FAILED, pcc=math.nan, atol=math.inf, message="é", trace="t")])
+    reported = Failure("reported", phase="judging")
+    store.append(
+        [
+            result(0),
+            result(1, **FAILED, pcc=math.nan, atol=math.inf, message="é", trace="t", failure=reported),
+        ]
+    )
     store.append([result(1, "r2", time=1.8e9, limited=True, pcc=0.5, extra='{"a":1}')])
 
 

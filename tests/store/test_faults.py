@@ -155,7 +155,7 @@ def test_a_damaged_or_newer_spool_file_is_kept_and_stops_no_command(url, store, 
     first.write_bytes(first.read_bytes()[:20])
     with caplog.at_level(logging.WARNING):
         open_store(url).close()
-        first.write_bytes(msgspec.msgpack.encode({"version": 2}))
+        first.write_bytes(msgspec.msgpack.encode({"version": 3}))
         open_store(url).close()
     assert "is damaged" in caplog.text and "written by a newer opsweep" in caplog.text
     assert total(store) == 2

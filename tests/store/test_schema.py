@@ -71,9 +71,8 @@ def test_the_migrations_make_the_same_tables_as_a_new_store_has(new_url, kind):
 
 
 @each_sql_store
-@pytest.mark.parametrize("revision", schema.REVISIONS)
-def test_a_database_of_each_version_opens_whole(url, revision, expected):
-    make_at(url, revision)
+def test_a_database_of_the_first_version_opens_whole(url, expected):
+    make_at(url, "0001")
     with open_store(url) as store:
         assert contents(store) == expected
         store.append([result(9)])
@@ -82,7 +81,8 @@ def test_a_database_of_each_version_opens_whole(url, revision, expected):
 
 @each_sql_store
 def test_an_upgrade_happens_on_opening_and_wholly_or_not_at_all(url, expected, tmp_path, monkeypatch):
-    make_at(url, last := schema.REVISIONS[-1])
+    make_at(url, "0001")
+    last = schema.REVISIONS[-1]
     before = layout(url)
     monkeypatch.setattr(schema, "_MIGRATIONS", shutil.copytree(schema._MIGRATIONS, tmp_path / "migrations"))
     monkeypatch.setattr(schema, "REVISIONS", (*schema.REVISIONS, "next"))

@@ -49,6 +49,8 @@ class Failure(Struct, frozen=True, omit_defaults=True, gc=False):
 
     With stated thresholds, and for integers, it is the absolute error beyond the limit.
     """
+    returned: str | None = None
+    """For `wrong_outputs`: the type that came in place of a tensor; None if their number is wrong."""
 
 
 def most_telling(failures: Iterable[Failure]) -> Failure | None:

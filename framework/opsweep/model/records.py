@@ -7,7 +7,17 @@ from typing import Any
 
 from msgspec import Struct
 
+from opsweep.model.failure import Failure
 from opsweep.model.outcome import Kind, Status
+
+NO_RUN = ""
+"""The `run_id` of a stored result that `shrink` found."""
+STOPPED: dict[Kind | None, Failure] = {
+    "exception": Failure("exception"),
+    "crash": Failure("crash"),
+    "timeout": Failure("timeout"),
+}
+"""The record of a kernel that never gave a result, of which the kind says all."""
 
 
 class Suite(Struct, frozen=True):
@@ -24,8 +34,6 @@ class Suite(Struct, frozen=True):
     """Empty for the full product, else `sample=N` or `strength=T`."""
     created: float = 0.0
     archived: bool = False
-    shrunk: str = ""
-    """For a version whose one vector came from `shrink`: how that vector failed, as `values.dumps` text."""
 
 
 class Vector(Struct, frozen=True, gc=False):
@@ -97,6 +105,8 @@ class Result(Struct, frozen=True, gc=False):
     e2e_ms: float | None = None
     extra: str = ""
     """Empty, or `values.dumps` of a dict: `outputs` (figures an output, if several), `device_perf`, ..."""
+    failure: Failure | None = None
+    """How the op went wrong, or for the kind `module`, the sweep."""
 
     @property
     def vector(self) -> Vector:

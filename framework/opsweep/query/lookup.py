@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from opsweep.errors import InputError, unknown
 from opsweep.model import Run, Selection, Suite, Vector
+from opsweep.query.shrunk import shrunk_results
 from opsweep.store import Filter, Store
 from opsweep.store.base import ID_LENGTH
 from opsweep.values import Where
@@ -36,16 +37,15 @@ def check_prefixes(prefixes: Sequence[str], ids: Collection[str], what: str = "v
         if not found:
             raise NotFound(str(unknown(what, prefix, known)))
         if len(found) > 1:
-            raise InputError(
-                f"{what} {prefix!r} is ambiguous: it begins {', '.join(found[:3])}"
-                + ", ..." * (len(found) > 3)
-            )
+            shown = [*found[:3], "..."] if len(found) > 3 else found
+            raise InputError(f"{what} {prefix!r} is ambiguous: it begins {', '.join(shown)}")
 
 
 def find_vectors(store: Store, selection: Selection) -> list[Vector]:
     """The vectors that the selection's ids name, whether a suite or only a result still holds them."""
     prefixes = selection.vector_ids
     found = {each.vector_id: each.vector for each in store.results(Filter(vector_ids=prefixes, latest=True))}
+    found |= {key: each.vector for key, each in shrunk_results(store, prefixes).items()}
     if not all(len(prefix) >= ID_LENGTH and prefix in found for prefix in prefixes):
         for suite in store.suites():
             if selection.has(suite.module, suite.name):

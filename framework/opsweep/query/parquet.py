@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from msgspec.structs import astuple
-
 from opsweep.errors import InputError
 from opsweep.model import METRICS, Result, Run
+from opsweep.query.records import FAILURE_COUNTS, RESULT_COLUMNS, result_row
 from opsweep.store.intake import pages
 from opsweep.values import plain, show
 
@@ -23,9 +22,9 @@ def write_parquet(path: Path, results: Iterable[Result], runs: Sequence[Run]) ->
     except ImportError:
         raise InputError("Parquet needs pyarrow: install opsweep with its `parquet` extra") from None
 
-    types = dict.fromkeys((*Result.__struct_fields__, *_OF_RUN), pa.string()) | {
-        **dict.fromkeys(METRICS, pa.float64()),
-        **dict.fromkeys(("repeat", "data_seed"), pa.int64()),
+    types = dict.fromkeys((*RESULT_COLUMNS, *_OF_RUN), pa.string()) | {
+        **dict.fromkeys((*METRICS, "failure_excess"), pa.float64()),
+        **dict.fromkeys(("repeat", "data_seed", *FAILURE_COUNTS), pa.int64()),
         "limited": pa.bool_(),
         "time": pa.timestamp("us", "UTC"),
         "params": pa.map_(pa.string(), pa.string()),
@@ -33,7 +32,7 @@ def write_parquet(path: Path, results: Iterable[Result], runs: Sequence[Run]) ->
     schema, count = pa.schema(types, {"opsweep_format": "1"}), 0
     facts = {name: {run.id: getattr(run, name) for run in runs} for name in _OF_RUN}
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
-        for batch in pages(map(astuple, results), _ROWS):
+        for batch in pages(map(result_row, results), _ROWS):
             columns: dict[str, Sequence] = dict(zip(types, zip(*batch, strict=True), strict=False))
             columns["time"] = [round(seconds * 1e6) for seconds in columns["time"]]
             columns["params"] = list(map(_pairs, columns["params"]))

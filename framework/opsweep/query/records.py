@@ -9,11 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict, astuple
 
-from opsweep.model import METRICS, Result, Run, Suite, Vector
+from opsweep.model import METRICS, Failure, Result, Run, Suite, Vector
 from opsweep.values import plain
 
 if TYPE_CHECKING:
     import pandas as pd
+
+FAILURE_COLUMNS = {f"failure_{name}": name for name in Failure.__struct_fields__}
+"""With a prefix, as an axis named `size` or `phase` must keep its column."""
+RESULT_COLUMNS = (*Result.__struct_fields__[:-1], *FAILURE_COLUMNS)
+FAILURE_COUNTS = ("failure_output", "failure_size", "failure_wrong", "failure_non_finite")
+_NO_FAILURE = (None,) * len(FAILURE_COLUMNS)
+
+
+def result_row(result: Result) -> tuple[Any, ...]:
+    """The values of `RESULT_COLUMNS`."""
+    return astuple(result)[:-1] + (astuple(result.failure) if result.failure else _NO_FAILURE)
 
 
 def timestamp(seconds: float | None) -> str | None:
@@ -26,7 +37,8 @@ def timestamp(seconds: float | None) -> str | None:
 
 def result_record(result: Result) -> dict[str, Any]:
     extra = plain(result.extra) if result.extra else {}
-    return asdict(result) | {"params": plain(result.params), "time": timestamp(result.time), "extra": extra}
+    fields = dict(zip(RESULT_COLUMNS, result_row(result), strict=True))
+    return fields | {"params": plain(result.params), "time": timestamp(result.time), "extra": extra}
 
 
 def vector_record(vector: Vector, suite: Suite | None) -> dict[str, Any]:
@@ -72,9 +84,9 @@ def frame(results: Iterable[Result]) -> pd.DataFrame:
     """A row a result and a column an axis. Lists become tuples, so that they can be grouped by."""
     import pandas as pd
 
-    fields = Result.__struct_fields__
-    table = pd.DataFrame(map(astuple, results), columns=list(fields))
-    table = table.astype({**dict.fromkeys(METRICS, float), "data_seed": "Int64", "limited": bool})
+    table = pd.DataFrame(map(result_row, results), columns=list(RESULT_COLUMNS))
+    floats, counts = (*METRICS, "failure_excess"), ("data_seed", *FAILURE_COUNTS)
+    table = table.astype({**dict.fromkeys(floats, float), **dict.fromkeys(counts, "Int64"), "limited": bool})
     table["time"] = pd.to_datetime(table["time"], unit="s", utc=True)
     codes, texts = pd.factorize(table.pop("params"))
     # Through objects, or a column of whole numbers with gaps would turn into floats.
@@ -82,7 +94,7 @@ def frame(results: Iterable[Result]) -> pd.DataFrame:
     for name in axes:
         column = pd.Series([_hashable(value) for value in axes[name]], dtype=object)
         column = column if column.isna().any() else column.infer_objects()
-        table[axis_column(str(name), fields)] = column.take(codes).reset_index(drop=True)
+        table[axis_column(str(name), RESULT_COLUMNS)] = column.take(codes).reset_index(drop=True)
     return table
 
 

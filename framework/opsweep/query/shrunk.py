@@ -1,46 +1,25 @@
-"""Shrunk vectors in a store.
-
-One belongs to no run, or it would count as a failure in every summary, for ever. It is an archived version
-of its suite with that one vector, whose `shrunk` says how the vector failed.
-"""
+"""The results of `shrink`. They belong to no run, or each would count as a failure in every summary."""
 
 from collections.abc import Collection
 
-from msgspec.structs import asdict
+from msgspec.structs import replace
 
-from opsweep.model import Result, Suite
-from opsweep.store import Store
-from opsweep.values import dumps, fragment_hash, plain
-
-_KEPT = ("run_id", "vector_id", "backend", "arch", "status", "kind", "data_seed", "message", "pcc", "extra")
-_TRACE = 3000
+from opsweep.model import Result
+from opsweep.model.records import NO_RUN
+from opsweep.store import Filter, Store
+from opsweep.values import dumps, plain
 
 
 def put_shrunk(store: Store, result: Result) -> None:
     """`result.run_id` is the run of the failure that it came from."""
-    fields = asdict(result)
-    text = dumps({name: fields[name] for name in _KEPT} | {"trace": result.trace[-_TRACE:]})
-    digest = f"{fragment_hash(f'{text}{result.time}'):016x}"
-    version = Suite(
-        result.module, result.suite, result.tag, digest, 1, 0, created=result.time, archived=True, shrunk=text
-    )
-    store.put_suite(version, [result.vector])
+    extra = plain(result.extra or "{}") | {"shrunk_in": result.run_id}
+    store.append([replace(result, run_id=NO_RUN, repeat=0, extra=dumps(extra))])
 
 
 def shrunk_results(store: Store, vector_ids: Collection[str]) -> dict[str, Result]:
-    """How each of these vectors failed when a failure was last shrunk to it."""
-    found = {}
-    for suite in store.suites():
-        if suite.shrunk:
-            fields = plain(suite.shrunk)
-            for vector in store.vectors(suite) if fields["vector_id"] in vector_ids else ():
-                found[vector.id] = Result(
-                    **{name: fields[name] for name in (*_KEPT, "trace")},
-                    repeat=0,
-                    module=suite.module,
-                    suite=suite.name,
-                    tag=suite.tag,
-                    params=vector.params,
-                    time=suite.created,
-                )
-    return found
+    """How each vector with one of these ids or prefixes failed when a failure was last shrunk to it.
+
+    Each names the run of that failure, whose device and options a replay needs.
+    """
+    found = store.results(Filter(run_ids=(NO_RUN,), vector_ids=tuple(vector_ids))) if vector_ids else ()
+    return {each.vector_id: replace(each, run_id=plain(each.extra)["shrunk_in"]) for each in found}

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from opsweep.backends import BackendOptions
 from opsweep.model import METRICS, Comparison, Outcome, Result, Task
+from opsweep.model.records import STOPPED
 from opsweep.modules import SweepFolder
 from opsweep.values import dumps
 
@@ -65,6 +66,7 @@ class Job(Struct, frozen=True):
             figures.limited,
             outcome.e2e_ms,
             dumps(extra) if extra else "",
+            outcome.failure or STOPPED.get(outcome.kind),
         )
 
     def not_run(self, task: Task, why: str, arch: str) -> Result:

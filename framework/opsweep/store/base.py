@@ -37,6 +37,7 @@ class Filter(Struct, frozen=True):
     vector_ids: tuple[str, ...] = ()
     """Prefixes."""
     run_ids: tuple[str, ...] = ()
+    """The results of `NO_RUN` match only where it is named here, and are never the latest."""
     data_seed: int | None = None
     tag: str | None = None
     backend: str | None = None
@@ -126,7 +127,7 @@ class Store(ABC):
 
     @abstractmethod
     def names(self) -> set[tuple[str, str, str, str]]:
-        """Each module, suite, tag and backend that has results."""
+        """Each module, suite, tag and backend that has results in a run."""
 
     @abstractmethod
     def close(self) -> None: ...

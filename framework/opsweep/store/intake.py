@@ -1,13 +1,15 @@
 """What is done to records on their way into any store."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from operator import attrgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
-from opsweep.model import Result
+from opsweep.model import Failure, Result
 from opsweep.store.addresses import hide_secrets
 
 _T = TypeVar("_T")
@@ -24,6 +26,18 @@ def with_storable_text(results: Sequence[Result]) -> Sequence[Result]:
     if storable(text) == text:
         return results
     return [replace(each, message=storable(each.message), trace=storable(each.trace)) for each in results]
+
+
+def failure_fields(failure: Failure) -> dict[str, Any]:
+    """For JSON, which has no NaN or infinity. msgspec reads their names back unless it is `strict`."""
+    fields: dict[str, Any] = msgspec.to_builtins(failure)
+    if not math.isfinite(failure.excess or 0):
+        fields["excess"] = str(failure.excess)
+    return fields | {"phase": failure.phase}
+
+
+def failure_text(failure: Failure | None) -> str | None:
+    return failure and msgspec.json.encode(failure_fields(failure)).decode()
 
 
 def admitted(results: Sequence[Result]) -> Sequence[Result]:

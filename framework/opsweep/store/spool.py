@@ -14,21 +14,31 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from opsweep.errors import InputError, OpsweepError
-from opsweep.model import Result, Run
+from opsweep.model import Failure, Result, Run
 from opsweep.store.base import Store, log
+from opsweep.store.upgrade import failure_in
 
-_VERSION = 1
+_VERSION = 2
 _BYTES_A_DELIVERY = 4_000_000
 
 
-class _Parcel(msgspec.Struct):
+class _Batch(msgspec.Struct):
     version: int
     results: list[tuple] = []
     """The fields of each, in order."""
     runs: list[Run] = []
+
+    def read_results(self) -> list[Result]:
+        found = [Result(*fields) for fields in self.results]
+        if self.version == 1:
+            return [replace(each, failure=failure_in(each.kind, each.message)) for each in found]
+        return [
+            replace(each, failure=msgspec.convert(each.failure, Failure)) if each.failure else each
+            for each in found
+        ]
 
 
 class Outbox:
@@ -55,7 +65,7 @@ class Outbox:
         # Locks don't reach between machines that share a home folder, so another may have cleared it away.
         self.folder.mkdir(exist_ok=True)
         draft = self.folder / "draft"
-        draft.write_bytes(msgspec.msgpack.encode(_Parcel(_VERSION, list(map(astuple, results)), list(runs))))
+        draft.write_bytes(msgspec.msgpack.encode(_Batch(_VERSION, list(map(astuple, results)), list(runs))))
         self._written += 1
         draft.rename(self.folder / f"{self._written:012}.msgpack")
 
@@ -71,15 +81,15 @@ class Outbox:
         for file in files:
             data = file.read_bytes()
             try:
-                parcel = msgspec.msgpack.decode(data, type=_Parcel)
-                if parcel.version > _VERSION:
+                batch = msgspec.msgpack.decode(data, type=_Batch)
+                if batch.version > _VERSION:
                     raise InputError(f"{file} was written by a newer opsweep; upgrade opsweep")
-                results += [Result(*fields) for fields in parcel.results]
+                results += batch.read_results()
             except (msgspec.DecodeError, TypeError):
                 damaged = file.rename(file.with_suffix(".damaged"))
                 log.warning(f"warning: {damaged} is damaged; `opsweep run --resume` runs its vectors again")
             else:
-                runs += parcel.runs
+                runs += batch.runs
                 taken.append(file)
                 size += len(data)
             if size >= _BYTES_A_DELIVERY or file == files[-1]:
@@ -115,6 +125,6 @@ def deliver_or_warn(store: Store) -> None:
     """A command that only reads must work even where it may not write."""
     try:
         if count := deliver(store, store.spool):
-            log.warning(f"delivered {count:,} spooled result{'s' * (count != 1)} to {store.url}")
+            log.warning(f"delivered {count:,} spooled {'result' if count == 1 else 'results'} to {store.url}")
     except (OpsweepError, OSError) as error:
         log.warning(f"warning: results still wait in {store.spool}: {error}")

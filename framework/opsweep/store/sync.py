@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from opsweep.errors import InputError
 from opsweep.model import Run, Suite
+from opsweep.model.records import NO_RUN
 from opsweep.store.base import Filter, Store
 from opsweep.store.intake import pages
 
@@ -21,7 +22,7 @@ class Copied(NamedTuple):
 
 
 def sync(source: Store, target: Store, run_ids: Collection[str] = ()) -> Iterator[Copied]:
-    """Copy the suites and runs, or only those runs, and yield each that needed it. Nothing is deleted."""
+    """Copy everything, or only those runs, and yield each suite and run that needed it."""
     runs = [run for run in source.runs() if not run_ids or run.id in run_ids]
     theirs = {run.id: run for run in target.runs()}
     for run in runs:
@@ -29,6 +30,7 @@ def sync(source: Store, target: Store, run_ids: Collection[str] = ()) -> Iterato
             raise InputError(f"{source.url} and {target.url} each have a different run named {run.id}")
     if not run_ids:
         yield from _suites(source, target)
+        target.append(list(source.results(Filter(run_ids=(NO_RUN,)))))
     for run in runs:
         yield from _run(source, target, run, theirs.get(run.id))
 

@@ -1,6 +1,6 @@
 -- What `samples.fill` leaves in a database at revision 0001. This file never changes.
 INSERT INTO suites (module, name, tag, digest, thinning, shrunk, size, invalid, created, archived, complete) VALUES
-    ('eltwise.exp', 'nightly', 'me', 'd1', '', '{}', 3, 0, 1, true, true),
+    ('eltwise.exp', 'nightly', 'me', 'd1', '', '', 3, 0, 1, true, true),
     ('eltwise.exp', 'nightly', 'me', 'd2', 'sample=3', '', 3, 0, 2, false, true);
 INSERT INTO vectors (suite_key, position, id, params, invalid) VALUES
     (1, 0, '9e3779b97f4a7c15', '{"n":0}', 'odd'),

@@ -16,12 +16,15 @@ import msgspec
 from msgspec.structs import asdict
 
 from opsweep.model import Result, Run, Suite, Vector
+from opsweep.model.records import NO_RUN
 from opsweep.store.base import FIGURES, count_key
 from opsweep.store.elastic.cluster import Json
-from opsweep.store.intake import storable
+from opsweep.store.intake import failure_fields, storable
+from opsweep.store.upgrade import failure_in
 from opsweep.values import plain, show
 
-FORMAT = 1
+FORMAT = 2
+"""An index may hold results of format 1 too, which have no field `failure`."""
 DEFAULT_PREFIX = "ttnn_sweeps_"
 _NOT_IN_A_NAME = re.compile(r'[\\/*?"<>| ,#:]')
 _KEYWORD = {"type": "keyword"}
@@ -69,6 +72,11 @@ VECTOR_MAPPINGS = _mappings(
     {"version": _KEYWORD, "id": _KEYWORD, "position": {"type": "long"}, "archived": {"type": "boolean"}},
     dynamic=False,
 )
+_FAILURE = {
+    **dict.fromkeys(["symptom", "check", "phase"], _KEYWORD),
+    **{name: {"type": "long"} for name in ("output", "size", "wrong", "non_finite")},
+    "excess": {"type": "double", "ignore_malformed": True},
+}
 RESULT_MAPPINGS = _mappings(
     "sweep_name suite_name vector_id input_hash status message exception e2e_perf host user git_hash",
     dict.fromkeys(["run_id", "vector_id", "module", "suite", "tag", "backend", "arch"], _KEYWORD)
@@ -76,7 +84,7 @@ RESULT_MAPPINGS = _mappings(
     | {name: {"type": "double"} for name in ("time", "duration_ms", *FIGURES)}
     | {name: {"type": "long"} for name in ("repeat", "data_seed")}
     | {name: {"type": "boolean"} for name in ("limited", "latest")}
-    | {"date": {"type": "date", "format": "epoch_second"}},
+    | {"date": {"type": "date", "format": "epoch_second"}, "failure": {"properties": _FAILURE}},
     dynamic=True,
 )
 
@@ -132,7 +140,8 @@ def vector_document(suite: Suite, version: str, position: int, vector: Vector) -
 def result_document(result: Result, run: Run | None) -> Json:
     ours = asdict(result)
     ours |= {
-        "latest": True,
+        "failure": result.failure and failure_fields(result.failure),
+        "latest": result.run_id != NO_RUN,
         "date": int(result.time),
         "group": msgspec.json.encode(count_key(result)).decode(),
     }
@@ -140,6 +149,8 @@ def result_document(result: Result, run: Run | None) -> Json:
         if (figure := ours[name]) is not None and not math.isfinite(figure):
             ours.setdefault("non_finite", {})[name] = str(figure)
             ours[name] = None if math.isnan(figure) else finite(figure)
+    if result.run_id == NO_RUN:  # or dashboards would count it
+        return {"opsweep": ours}
     passed = result.status in ("PASS", "XPASS")
     document = {
         "sweep_name": result.module,
@@ -173,4 +184,6 @@ def read_results(hits: list[Json]) -> list[Result]:
     for record in records:
         if "non_finite" in record:
             record |= {name: float(text) for name, text in record["non_finite"].items()}
-    return msgspec.convert(records, list[Result])
+        if "failure" not in record:
+            record["failure"] = failure_in(record["kind"], record["message"])
+    return msgspec.convert(records, list[Result], strict=False)

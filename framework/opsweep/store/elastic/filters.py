@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from opsweep.model.records import NO_RUN
 from opsweep.store.base import ID_LENGTH, Filter
 from opsweep.store.elastic.cluster import Json
 from opsweep.store.elastic.documents import finite
@@ -39,6 +40,9 @@ def starts_with(name: str, prefixes: Sequence[str]) -> Json:
     return any_of(*short, *([among(name, whole)] if whole else []))
 
 
+IN_A_RUN = none_of(equal("run_id", NO_RUN))
+
+
 def of_results(chosen: Filter) -> Json:
     lists = {
         "module": chosen.modules,
@@ -51,6 +55,8 @@ def of_results(chosen: Filter) -> Json:
     terms = [equal("latest", True) if chosen.latest else OURS]
     terms += [among(name, values) for name, values in lists.items() if values]
     terms += [equal(name, value) for name, value in single.items() if value is not None]
+    if not chosen.run_ids:
+        terms.append(IN_A_RUN)
     if chosen.vector_ids:
         terms.append(starts_with("vector_id", chosen.vector_ids))
     for bound in chosen.thresholds:

@@ -9,7 +9,7 @@ from itertools import chain
 
 from opsweep.store.elastic.cluster import Cluster, Json, Write
 from opsweep.store.elastic.documents import digest
-from opsweep.store.elastic.filters import all_of, among
+from opsweep.store.elastic.filters import IN_A_RUN, all_of, among
 
 ORDER = {
     "opsweep.time": "double",
@@ -29,9 +29,8 @@ def columns(cluster: Cluster, index: str, query: Json, names: Sequence[str]) -> 
 
 def settle(cluster: Cluster, index: str, ids: Collection[str], contenders: Json) -> None:
     """Set the flag on those results of these vectors that match `contenders`, as if there were no others."""
-    found = list(
-        chain.from_iterable(columns(cluster, index, all_of(among("vector_id", ids), contenders), _NEEDED))
-    )
+    query = all_of(among("vector_id", ids), contenders, IN_A_RUN)
+    found = list(chain.from_iterable(columns(cluster, index, query, _NEEDED)))
     winners = {}
     for run_id, vector_id, _, tag, backend, arch, _ in found:
         winners[vector_id, tag, backend, arch] = winners[vector_id, tag, backend, ""] = run_id

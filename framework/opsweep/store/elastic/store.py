@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -19,9 +20,11 @@ from opsweep.store.elastic.documents import RECORD_MAPPINGS, RESULT_MAPPINGS, VE
 from opsweep.store.elastic.filters import all_of, among, any_of, equal, none_of, of_results, starts_with
 from opsweep.store.elastic.latest import ORDER, columns, settle
 from opsweep.store.intake import admitted, identity, pages
+from opsweep.store.upgrade import shrunk_result
 
 _Record = TypeVar("_Record", Run, Suite)
 _FIRST_ANSWER = 5.0
+_BY_KEY = {"key": "keyword"}
 _CONFLICT, _BAD_DOCUMENT = 409, 400
 _KEEP_THE_LATER = """
 if (params.document.opsweep.time > ctx._source.opsweep.time) {
@@ -61,10 +64,26 @@ class ElasticStore(Store):
                     f"{self.url} was made by a newer opsweep (format {found}; this one knows up to "
                     f"{documents.FORMAT}); upgrade opsweep"
                 )
+            if found < documents.FORMAT:
+                with suppress(InputError):  # an account that may only read leaves it to another
+                    self._upgrade()
         elif create:
             self._put_records("format", {"format": {"version": documents.FORMAT}})
         elif not self._cluster.any(self._indexes.all_results, {"match_all": {}}):
             raise NoStore(self.url)
+
+    def _upgrade(self) -> None:
+        """Safe to interrupt and repeat. Results stay as they are, and are upgraded as they are read."""
+        index = self._indexes.records
+        for hit in chain.from_iterable(self._cluster.hits(index, {"term": {"type": "Suite"}}, _BY_KEY)):
+            if (record := hit["_source"]["record"]).get("shrunk"):
+                suite, version = msgspec.convert(record, Suite), hit["_source"]["key"]
+                self.append([shrunk_result(record, each.params) for each in self.vectors(suite)])
+                self._cluster.by_query(
+                    "delete", self._indexes.vectors(suite.module), equal("version", version)
+                )
+                self._cluster.by_query("delete", index, {"term": {"key": version}})
+        self._put_records("format", {"format": {"version": documents.FORMAT}})
 
     def _put_records(self, kind: str, by_key: dict[str, Any], family: str = "") -> None:
         index = self._indexes.records
@@ -79,7 +98,7 @@ class ElasticStore(Store):
 
     def _records(self, kind: type[_Record], **terms: str) -> list[_Record]:
         query = all_of(*({"term": {name: text}} for name, text in (terms | {"type": kind.__name__}).items()))
-        hits = chain.from_iterable(self._cluster.hits(self._indexes.records, query, {"key": "keyword"}))
+        hits = chain.from_iterable(self._cluster.hits(self._indexes.records, query, _BY_KEY))
         return [msgspec.convert(hit["_source"]["record"], kind) for hit in hits]
 
     def _add(self, writes: list[Write], mappings: Json, refresh: bool = True) -> list[Write]:

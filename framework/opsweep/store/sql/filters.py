@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, Select, and_, exists, false, func, or_, select, true
 
+from opsweep.model.records import NO_RUN
 from opsweep.store.base import COMPARISONS, ID_LENGTH, Filter
 from opsweep.store.sql.database import Database
 from opsweep.store.sql.schema import groups, rows
@@ -36,7 +37,11 @@ def of_groups(chosen: Filter) -> ColumnElement[bool]:
     terms: list[ColumnElement[bool]] = [column.in_(values) for column, values in among if values]
     equal = [(c.tag, chosen.tag), (c.backend, chosen.backend)]
     terms += [column == value for column, value in equal if value is not None]
-    return and_(true(), *terms, *[has_latest] * chosen.latest)
+    if not chosen.run_ids:
+        terms.append(c.run_id != NO_RUN)
+    if chosen.latest:
+        terms.append(has_latest)
+    return and_(*terms)
 
 
 def of_rows(database: Database, chosen: Filter) -> ColumnElement[bool]:

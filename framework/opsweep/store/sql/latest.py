@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
+from opsweep.model.records import NO_RUN
 from opsweep.store.sql.database import Database
 from opsweep.store.sql.filters import has_latest, has_superseded
 from opsweep.store.sql.schema import Group, groups, rows
@@ -23,6 +24,8 @@ def after_adding(
     database: Database, connection: Connection, added: Collection[Group], ids: Collection[str], since: float
 ) -> None:
     """Results of these vectors, none older than `since`, have gone in as the latest or were there before."""
+    if not (added := [each for each in added if each.run_id != NO_RUN]):
+        return
     c = groups.c
     near = c.module.in_({each.module for each in added}) & c.suite.in_({each.suite for each in added})
     near &= c.tag.in_({each.tag for each in added}) & c.backend.in_({each.backend for each in added})
@@ -48,7 +51,7 @@ def afresh(
 ) -> None:
     """Results of these vectors were replaced or removed, so those of any run may now be the latest."""
     runs = connection.scalars(select(groups.c.run_id).where(groups.c.module.in_(modules)))
-    _judge(database, connection, set(runs), ids)
+    _judge(database, connection, set(runs) - {NO_RUN}, ids)
 
 
 def _judge(database: Database, connection: Connection, runs: Collection[str], ids: Collection[str]) -> None:

@@ -25,7 +25,7 @@ from sqlalchemy import (
 from opsweep.errors import InputError
 from opsweep.store.base import FIGURES
 
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 VERSION_TABLE = "opsweep_version"
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -44,7 +44,7 @@ suites = Table(
     "suites",
     metadata,
     Column("key", _Key, primary_key=True),
-    *_required(Text, "module", "name", "tag", "digest", "thinning", "shrunk"),
+    *_required(Text, "module", "name", "tag", "digest", "thinning"),
     *_required(BigInteger, "size", "invalid"),
     *_required(Double, "created"),
     # A large version is written in many transactions, and counts only once it is complete.
@@ -114,6 +114,7 @@ rows = Table(
     *_required(Double, "time", "duration_ms"),
     *(Column(name, Double) for name in FIGURES),
     *_required(Text, "params", "message", "extra", "trace"),
+    Column("failure", Text),
     # Both begin with what a run keeps fixed, so a write touches no more pages as history grows.
     Index("result_rows_identity", "run_id", "vector_id", "repeat", unique=True),
     # Counts, pages and searches for a seed are answered from this one alone.
@@ -123,8 +124,8 @@ rows = Table(
 _RESULTS_VIEW = """CREATE VIEW results AS
 SELECT r.run_id, r.vector_id, r.repeat, g.module, g.suite, g.tag, r.params, g.backend, g.arch, g.status,
 g.kind, r.data_seed, r.time, r.duration_ms, r.message, r.trace, r.pcc, r.atol, r.rtol, r.ulp, r.floor_pcc,
-g.limited, r.e2e_ms, r.extra, r.latest
-FROM result_rows AS r JOIN result_groups AS g ON g.key = r.group_key"""
+g.limited, r.e2e_ms, r.extra, r.latest, r.failure
+FROM result_rows AS r JOIN result_groups AS g ON g.key = r.group_key WHERE g.run_id <> ''"""
 
 # Alembic's own table. Reading and stamping it here spares every command Alembic's slow import.
 _version = Table(

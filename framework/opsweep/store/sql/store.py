@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
+import msgspec
 from msgspec.structs import asdict, astuple
 from sqlalchemy import ColumnElement, Connection, and_, or_, select
 
-from opsweep.model import Result, Run, Suite, Vector
+from opsweep.model import Failure, Result, Run, Suite, Vector
+from opsweep.model.records import NO_RUN
 from opsweep.store.base import FIGURES, Count, Filter, NoStore, Store, as_counts
-from opsweep.store.intake import admitted, pages, storable
+from opsweep.store.intake import admitted, failure_text, pages, storable
 from opsweep.store.sql import filters, latest, schema
 from opsweep.store.sql.database import Database
 from opsweep.store.sql.schema import Group, groups, rows, runs, suites, vectors
@@ -21,6 +23,7 @@ _FIELDS = Result.__struct_fields__
 _ROW_FIELDS = [name for name in _FIELDS if name not in Group._fields]
 _group_of = attrgetter(*Group._fields)
 _group_columns = [groups.c[name] for name in Group._fields]
+_read_failure = msgspec.json.Decoder(Failure, strict=False).decode
 _KEEP_THE_LATER = (
     "(run_id, vector_id, repeat) DO UPDATE SET "
     + ", ".join(f"{name} = excluded.{name}" for name in ["group_key", "latest", *_ROW_FIELDS])
@@ -134,10 +137,12 @@ class SqlStore(Store):
         members = list(map(_group_of, results))
         wanted = list(map(Group._make, dict.fromkeys(members)))
         columns: dict[str, Sequence[Any]] = {name: table[name] for name in ["run_id", *_ROW_FIELDS]}
+        columns["latest"] = [run_id != NO_RUN for run_id in table["run_id"]]
+        columns["failure"] = [each and failure_text(each) for each in table["failure"]]
         database, modules, ids = self._database, {group.module for group in wanted}, table["vector_id"]
         with self._writing(modules) as connection:
             keys = _group_keys(connection, wanted, max(table["time"]))
-            columns |= {"group_key": list(map(keys.__getitem__, members)), "latest": [True] * len(results)}
+            columns["group_key"] = list(map(keys.__getitem__, members))
             all_new = database.insert(connection, rows, columns) == len(results)
             if all_new or not database.insert(connection, rows, columns, _KEEP_THE_LATER):
                 latest.after_adding(database, connection, wanted, ids, min(table["time"]))
@@ -166,6 +171,7 @@ class SqlStore(Store):
                 for name in FIGURES:
                     if "NaN" in table[name]:
                         table[name] = [each and float(each) for each in table[name]]
+                table["failure"] = [each and _read_failure(each) for each in table["failure"]]
                 yield from map(Result, *(table[name] for name in _FIELDS))
 
     def counts(self, chosen: Filter) -> list[Count]:
@@ -179,7 +185,7 @@ class SqlStore(Store):
     def names(self) -> set[tuple[str, str, str, str]]:
         query = select(groups.c.module, groups.c.suite, groups.c.tag, groups.c.backend).distinct()
         with self._reading() as connection:
-            return set(map(tuple, connection.execute(query)))
+            return set(map(tuple, connection.execute(query.where(groups.c.run_id != NO_RUN))))
 
     def close(self) -> None:
         self._database.engine.dispose()

@@ -1,0 +1,71 @@
+"""What opsweep 0.1 stored, as today's records.
+
+It kept a failure only as a message. This is the one place that reads that wording, which is frozen.
+"""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from opsweep.model import Failure, Kind, Result
+from opsweep.model.failure import Check, Symptom
+from opsweep.model.records import NO_RUN, STOPPED
+from opsweep.values import dumps, plain
+
+_DIGITS = bytes(range(ord("0"), ord("9") + 1))
+_WORDINGS: list[tuple[str, Symptom, Check | None]] = [
+    (r"^the number of outputs is , expected $", "wrong_outputs", "outputs"),
+    (r"(?:^|: )shape is \[.*expected \[", "wrong_shape", "shape"),
+    (r"(?:^|: )dtype is \w+, expected ", "wrong_dtype", "dtype"),
+    (r"is under the limit of ", "inaccurate", "pcc"),
+    (r"past the limit of (?:atol|rtol|ulp)", "inaccurate", "thresholds"),
+    (r"past the limit of \S* ULP over the floor", "inaccurate", "worst"),
+    (r"over the floor, past the limit of ", "inaccurate", "overall"),
+    (r"unequal \(integers", "inaccurate", "equality"),
+    (r"(?:past|under) the limit of ", "inaccurate", None),
+    (r"wrong NaN or infinity in ", "non_finite", "non_finite"),
+]
+"""Without digits. The first that a message holds decides."""
+_ALL_ZERO = "output is all zero, reference is not"
+_NO_TENSOR = re.compile(r"returned (\w+), not a tensor")
+_FIGURES = re.compile(
+    r"\b(?:e|inf|nan|max|low|atol|rtol|ulp|delta|pcc|check|failed|tensor|allclose|output)\b|[\W_]",
+    re.IGNORECASE,
+)
+
+
+def failure_in(kind: Kind | None, message: str) -> Failure | None:
+    """The symptom and the check. The counts stay unknown, as a message may have several, or be cut."""
+    if kind != "mismatch":
+        return STOPPED.get(kind)
+    if stray := _NO_TENSOR.fullmatch(message):
+        return Failure("wrong_outputs", "outputs", "judging", returned=stray[1])
+    return _mismatch(message.encode(errors="replace").translate(None, _DIGITS).decode())
+
+
+@lru_cache(maxsize=4096)
+def _mismatch(words: str) -> Failure:
+    symptom: Symptom
+    check: Check | None
+    for wording, symptom, check in _WORDINGS:  # noqa: B007
+        if re.search(wording, words):
+            break
+    else:
+        symptom, check = ("reported", None) if _FIGURES.sub("", words) else ("inaccurate", "pcc")
+    return Failure("all_zero" if _ALL_ZERO in words else symptom, check, "judging")
+
+
+def shrunk_result(suite: dict[str, Any], params: str) -> Result:
+    """0.1 kept a shrunk vector as an archived version of its suite, whose `shrunk` said how it failed."""
+    fields = plain(suite["shrunk"])
+    extra = plain(fields["extra"]) | {"shrunk_in": fields["run_id"]}
+    return Result(
+        **fields | {"run_id": NO_RUN, "extra": dumps(extra)},
+        repeat=0,
+        module=suite["module"],
+        suite=suite["name"],
+        tag=suite["tag"],
+        params=params,
+        time=suite["created"],
+        failure=failure_in(fields["kind"], fields["message"]),
+    )
