@@ -8,6 +8,7 @@ from .errors import OpsweepError as OpsweepError
 from .errors import Unsupported as Unsupported
 from .formats import quantize as quantize
 from .inputs import excluding as excluding
+from .inputs import load_tensors as load_tensors
 from .inputs import log_uniform as log_uniform
 from .inputs import nonzero as nonzero
 from .inputs import normal as normal

@@ -1,5 +1,6 @@
-"""What a sweep says of its inputs: shapes, ranges and scalars. Only `inputs.draw` imports torch."""
+"""What a sweep says of its inputs: shapes, ranges, scalars and files. Importing it loads no torch."""
 
+from opsweep.inputs.files import load_tensors
 from opsweep.inputs.ranges import Range, excluding, log_uniform, nonzero, normal, parse_range, special
 from opsweep.inputs.scalars import resolve_scalar, scalar
 from opsweep.inputs.sizes import parse_shape, shapes
@@ -7,6 +8,7 @@ from opsweep.inputs.sizes import parse_shape, shapes
 __all__ = [
     "Range",
     "excluding",
+    "load_tensors",
     "log_uniform",
     "nonzero",
     "normal",
