@@ -1,5 +1,6 @@
 """Any library's arrays as torch tensors on the host."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from opsweep.errors import InputError
+from opsweep.formats.records import FORMATS
 
 
 def is_array(value: object) -> bool:
@@ -15,7 +17,7 @@ def is_array(value: object) -> bool:
 
 
 def as_tensor(values: Any) -> Tensor:
-    """A plain dense tensor on the host, from a tensor, an array, a number or nested lists of numbers."""
+    """A plain dense tensor on the host, from an array, a number or nested lists. It may share memory."""
     if isinstance(values, Tensor):
         if not values.is_cpu or values.layout is not torch.strided or values.requires_grad:
             values = values.detach().to_dense().cpu()
@@ -23,12 +25,53 @@ def as_tensor(values: Any) -> Tensor:
         if not values.data_ptr() and values.numel() and not (values := values.clone()).data_ptr():
             raise InputError(f"a {type(values).__name__} holds no values to read")
         return values.resolve_neg()
+    if is_array(values) and not isinstance(values, np.ndarray | np.generic):
+        return as_tensor(_from_library(values))
     try:
         array = np.asarray(values)
-        # torch takes neither negative strides, a foreign byte order nor read-only memory.
-        return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "A", "W"]))
     except (TypeError, ValueError) as error:
         raise InputError(f"expected a tensor or an array of numbers, got {type(values).__name__}") from error
+    try:
+        return _from_numpy(array)
+    except TypeError as error:
+        found = f"an array of {array.dtype}" if array is values else type(values).__name__
+        raise InputError(
+            f"expected a tensor or an array of numbers that torch can hold, got {found}"
+        ) from error
+
+
+def _from_library(values: Any) -> Tensor | np.ndarray:
+    """Each way reads arrays that the others can't.
+
+    Only its own library can gather an array that is spread over devices. Only NumPy takes negative strides
+    through DLPack, and only torch takes a device's memory, bfloat16 and float8.
+    """
+    ways: list[Callable[[Any], Any]] = [np.from_dlpack, _torch_from_dlpack]
+    if hasattr(values, "__array__"):
+        ways.insert(0, np.asarray)
+    reasons = []
+    for read in ways:
+        try:
+            return read(values)
+        # A build of torch without the array's device raises AssertionError.
+        except (AssertionError, BufferError, RuntimeError, TypeError, ValueError) as error:
+            reasons.append(str(error))
+    raise InputError(f"can't read this {type(values).__name__}: {'; '.join(dict.fromkeys(reasons))}")
+
+
+def _torch_from_dlpack(values: Any) -> Tensor:
+    # A negative stride, as in a reversed CuPy array, makes torch abort the process.
+    if any(step < 0 for step in getattr(values, "strides", None) or ()):
+        values = values.copy()
+    return torch.from_dlpack(values)
+
+
+def _from_numpy(array: np.ndarray) -> Tensor:
+    # torch takes neither negative strides, a foreign byte order nor read-only memory.
+    array = np.require(array, array.dtype.newbyteorder("="), ["C", "A", "W"])
+    if array.dtype.type.__module__ == "ml_dtypes" and (form := FORMATS.get(array.dtype.name)):
+        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(form.torch_dtype)
+    return torch.from_numpy(array)
 
 
 def dense(tensor: Tensor, dtype: torch.dtype) -> Tensor:
