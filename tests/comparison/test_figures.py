@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opsweep import compare
-from opsweep.comparison import Criteria, elementwise_errors, measure
+from opsweep.comparison import Budget, Scene, elementwise_errors, measure
+from opsweep.comparison.criteria import criteria_for
 from opsweep.formats import FORMATS, ROUNDINGS, convert, quantize
 
 
@@ -97,7 +98,7 @@ def test_every_figure_matches_numpy(shape, dtype, rounding, off_share, special_s
     want = sprinkled(random.normal(size=shape) * 10, special_share)
     spoiled = want * (1 + (random.random(shape) < off_share) * random.normal(size=shape) * 3 * form.eps)
     actual = convert(sprinkled(spoiled, off_share / 10), form, rounding)
-    found = measure(torch.from_numpy(want), actual, form, rounding, Criteria())
+    found = measure(Scene(torch.from_numpy(want), actual, form, rounding, criteria_for(Budget(), form)))
 
     errors, got = elementwise_errors(want, actual, form, rounding), actual.double().numpy()
     misplaced = np.flatnonzero(

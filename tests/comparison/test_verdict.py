@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from opsweep import assert_close, compare, quantize
 from opsweep.comparison import EXACT, Budget
 from opsweep.errors import InputError
 from opsweep.formats import FORMATS, ROUNDINGS, convert
+from opsweep.model import Failure
 
 FLOATS = [name for name, form in FORMATS.items() if form.is_float]
 INF, NAN = math.inf, math.nan
@@ -86,7 +88,7 @@ def test_one_wrong_element_in_a_million(dtype):
     actual[777, 123] += 0.5
     message = compare(exact, actual, dtype).message
     assert message.startswith("1 of 1,000,000 elements")
-    assert "limit of 2 ULP" in message
+    assert re.search(r"off by [\d.e+]+ ULP, limit [2-4][\d.]* ULP", message)
     assert "worst at [777, 123]" in message
 
 
@@ -252,3 +254,37 @@ def test_equal_integers_have_their_figures():
     varied = compare(torch.arange(9), torch.arange(9).int(), pcc=1)
     assert (varied.passed, varied.pcc, varied.atol, varied.ulp, varied.limited) == (True, 1, 0, 0, False)
     assert compare(torch.ones(9).long(), torch.ones(9).long()).pcc is None
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_a_result_may_fall_on_either_side_of_the_overflow_edge(dtype):
+    info = torch.finfo(dtype)
+    for sign in (1, -1):
+        near, far = (sign * info.max * (1 + ulps * info.eps / 2) for ulps in (1, 9))
+        exact = torch.tensor([near, sign * info.max, 1.0], dtype=torch.float64)
+        crossed = torch.tensor([sign * info.max, sign * INF, 1.0]).to(dtype)
+        assert compare(exact, crossed)
+        assert not compare(exact, crossed, budget=EXACT)
+        assert not compare(exact, -crossed)
+        assert not compare(torch.tensor(far, dtype=torch.float64), crossed[0])
+        assert not compare(torch.tensor(sign * INF, dtype=torch.float64), crossed[0])
+        assert not compare(exact[1] * 0.9, crossed[1])
+
+
+def test_a_wrong_infinity_is_never_stored_beside_good_figures():
+    exact = normal(64, 64)
+    result = compare(exact, with_four_nan(exact).float())
+    assert (result.pcc, result.atol, result.rtol, result.ulp) == (0, INF, INF, INF)
+    assert result.failure == Failure("non_finite", "non_finite", "judging", None, 4096, 0, 4, 0.0)
+
+
+def test_a_failure_is_a_record():
+    exact = torch.ones(100, dtype=torch.float64)
+    off = exact.bfloat16().index_fill(0, torch.tensor([5, 6]), 1 + 9 * 2**-7)
+    assert compare(exact, off).failure == Failure("inaccurate", "worst", "judging", None, 100, 2, 0, 9.0)
+    assert compare(exact, off).message.endswith("(off by 9 ULP, limit 2 ULP)")
+    assert compare(exact, off, scale=2.0**17).message.endswith("(off by 9 ULP, limit 4 ULP)")
+    assert compare(exact, off * 0).failure.symptom == "all_zero"
+    assert compare(exact, off[1:]).failure.symptom == "wrong_shape"
+    assert compare(exact, off, "float16").failure.symptom == "wrong_dtype"
+    assert compare(exact, exact.float()).failure is None

@@ -4,8 +4,9 @@ from .criteria import Budget as Budget
 from .criteria import Criteria as Criteria
 from .elements import ElementErrors as ElementErrors
 from .elements import elementwise_errors as elementwise_errors
-from .measuring import Measurement as Measurement
-from .measuring import measure as measure
+from .measurement import Measurement as Measurement
+from .measurement import measure as measure
+from .scene import Scene as Scene
 from .verdict import assert_close as assert_close
 from .verdict import compare as compare
 from .verdict import judge as judge

@@ -4,17 +4,18 @@ import math
 from typing import Any
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor
 
 from opsweep import formats
-from opsweep.comparison import wording
-from opsweep.comparison.criteria import Budget, Criteria
-from opsweep.comparison.measuring import Measurement, measure
-from opsweep.comparison.wording import Scene
+from opsweep.comparison import log, messages
+from opsweep.comparison.criteria import Budget, criteria_for, failed_checks
+from opsweep.comparison.measurement import Measurement, measure
+from opsweep.comparison.scene import Scene
 from opsweep.errors import InputError
-from opsweep.formats import FORMATS, Format, check_rounding, get_format
-from opsweep.formats.tensors import as_tensor
-from opsweep.model import Comparison
+from opsweep.formats import FORMATS, Format, as_tensor, check_rounding, get_format
+from opsweep.model import Comparison, Failure
+from opsweep.model.failure import Check, Symptom
 
 POOR_FLOOR = 0.99
 """A floor whose PCC is under this marks the result as limited by its format."""
@@ -49,25 +50,31 @@ def compare(
         inputs: the op's inputs, as a list or by name, for the message to quote.
         exact_dtype: refuse float32 or float64 as the carrier of a narrower format.
     """
-    criteria = Criteria(budget, pcc, atol, rtol, ulp)
     if rounding is not None:
         check_rounding(rounding)
     expected, actual = as_tensor(expected), as_tensor(actual)
-    if expected.is_complex() or actual.is_complex():
-        if expected.is_complex() != actual.is_complex():
-            return Comparison(False, f"dtype is {_name(actual)}, expected {_name(expected)}")
+    if expected.is_complex() and actual.is_complex():
         expected, actual = (torch.view_as_real(each.resolve_conj()) for each in (expected, actual))
-    form = _implied_format(expected, actual) if dtype is None else get_format(dtype)
-    if actual.shape != expected.shape:
-        return Comparison(False, f"shape is {list(actual.shape)}, expected {list(expected.shape)}")
-    if not _carries(actual, form, exact_dtype or dtype is None):
-        return Comparison(False, f"dtype is {_name(actual)}, expected {form}")
-
-    scene = Scene(expected, actual, form, inputs)
-    verdict = judge(measure(expected, actual, form, rounding or "host", criteria, scale), criteria, scene)
-    if not verdict.passed and rounding is None and form.is_block:
-        packed = judge(measure(expected, actual, form, "device", criteria, scale), criteria, scene)
-        return packed if packed.passed else verdict
+    scene = None
+    if expected.is_complex() or actual.is_complex():
+        verdict = wrong_dtype(actual, _name(expected))
+    else:
+        form = _implied_format(expected, actual) if dtype is None else get_format(dtype)
+        criteria = criteria_for(budget, form, pcc=pcc, atol=atol, rtol=rtol, ulp=ulp)
+        if actual.shape != expected.shape:
+            verdict = wrong_shape(actual, expected)
+        elif not carries(actual, form, exact_dtype or dtype is None):
+            verdict = wrong_dtype(actual, form.name)
+        else:
+            scale = None if scale is None or not form.is_float else _broadcast(scale, actual.shape)
+            scene = Scene(
+                expected, actual, form, rounding or "host", criteria, scale, budget.eps(form), inputs
+            )
+            verdict = judge(scene)
+            if not verdict.passed and rounding is None and form.is_block:
+                verdict = judge(replace(scene, rounding="device")) or verdict
+    if not verdict.passed:
+        log.note(verdict, scene)
     return verdict
 
 
@@ -86,44 +93,69 @@ def warm_up() -> None:
     compare(values, values)
 
 
-def judge(found: Measurement, criteria: Criteria, scene: Scene) -> Comparison:
-    """The verdict on a measurement that was taken for the same criteria."""
-    faults = _faults(found, criteria, scene)
-    if faults and scene.all_zero():
-        faults.insert(0, "output is all zero, reference is not")
+def wrong_shape(actual: Tensor, expected: Tensor) -> Comparison:
+    message = f"shape is {list(actual.shape)}, expected {list(expected.shape)}"
+    return Comparison(False, message, failure=Failure("wrong_shape", "shape", "judging"))
+
+
+def wrong_dtype(actual: Tensor, wanted: str) -> Comparison:
+    message = f"dtype is {_name(actual)}, expected {wanted}"
+    return Comparison(False, message, failure=Failure("wrong_dtype", "dtype", "judging"))
+
+
+def check(scene: Scene, found: Measurement | None = None) -> list[Check]:
+    """The checks that a result fails."""
+    return failed_checks(found or measure(scene), scene.criteria, scene.form.is_float)
+
+
+def judge(scene: Scene, found: Measurement | None = None) -> Comparison:
+    """The verdict, with its figures and its message."""
+    found = found or measure(scene)
+    failed = check(scene, found)
+    failure = _failure(scene, found, failed[0]) if failed else None
+    faults = [messages.describe(each, scene, found) for each in reversed(failed)]
+    if failure and failure.symptom == "all_zero":
+        faults.insert(0, messages.ALL_ZERO)
     limits = []
     if found.lost_nans:
         limits.append(f"{found.lost_nans:,} NaN became infinite, a known limit of {scene.form} on the device")
     if found.reference_varies and (found.floor_pcc is None or found.floor_pcc < POOR_FLOOR):
-        limits.append(
-            f"limited by {scene.form}: a perfect kernel's PCC is {wording.pcc_text(found.floor_pcc)}"
-        )
-    atol, rtol, ulp = (found.atol, found.rtol, found.ulp) if found.finite else (None, None, None)
+        best = messages.pcc_text(found.floor_pcc)
+        limits.append(f"limited by {scene.form}: a perfect kernel's PCC is {best}")
     message = "; ".join(faults + limits)
-    return Comparison(not faults, message, found.pcc, atol, rtol, ulp, found.floor_pcc, bool(limits))
+    return Comparison(not failed, message, *_figures(found), found.floor_pcc, bool(limits), failure)
 
 
-def _faults(found: Measurement, criteria: Criteria, scene: Scene) -> list[str]:
-    faults = [wording.misplaced(scene, found)] if found.misplaced else []
-    # No result correlates with a constant reference, so there the budget stands in for a stated PCC.
-    by_pcc = criteria.pcc is not None and found.reference_varies
-    if criteria.pcc is not None and by_pcc and (found.pcc is None or found.pcc < criteria.pcc):
-        faults.append(wording.low_pcc(scene, found, criteria.pcc))
-    if criteria.bounds_elements:
-        if found.over:
-            faults.append(wording.past_thresholds(scene, found, criteria))
-    elif by_pcc:
-        pass
-    elif not scene.form.is_float:
-        if found.over:
-            faults.append(wording.unequal(scene, found))
-    elif found.over:
-        faults.append(wording.past_worst(scene, found, criteria.budget.worst))
-    elif found.mean > criteria.budget.overall:
-        limit = criteria.budget.overall + criteria.budget.worst / math.sqrt(found.finite)
-        if found.mean > limit:
-            faults.append(wording.past_overall(scene, found, limit))
-    return faults
+def _figures(found: Measurement) -> tuple[float | None, float | None, float | None, float | None]:
+    """PCC, ATOL, RTOL and ULP. Good figures for the finite elements must not hide a wrong NaN or infinity."""
+    if found.misplaced:
+        poor = found.pcc is not None and found.pcc < POOR_FLOOR
+        return found.pcc if poor else 0.0, math.inf, math.inf, math.inf
+    return (found.pcc, found.atol, found.rtol, found.ulp) if found.finite else (None, None, None, None)
+
+
+def _failure(scene: Scene, found: Measurement, failed: Check) -> Failure:
+    symptom: Symptom = "non_finite" if failed == "non_finite" else "inaccurate"
+    if not _nonzero(scene.actual) and _nonzero(scene.expected):
+        symptom = "all_zero"
+    scored = failed != "pcc" or scene.criteria.bounds_elements
+    wrong, excess = (found.over, found.worst) if scored else (None, None)
+    return Failure(symptom, failed, "judging", None, found.size, wrong, found.misplaced, excess)
+
+
+def _nonzero(tensor: Tensor) -> bool:
+    # Looking at one element first spares nearly every failure a pass over the tensor.
+    return tensor[(0,) * tensor.ndim].item() != 0 or bool(tensor.to(torch.float64).any())
+
+
+def _broadcast(scale: Any, shape: torch.Size) -> Tensor:
+    tensor = as_tensor(scale)
+    try:
+        return tensor.expand(shape)
+    except RuntimeError:
+        raise InputError(
+            f"a scale of shape {list(tensor.shape)} doesn't broadcast to {list(shape)}"
+        ) from None
 
 
 def _name(tensor: Tensor) -> str:
@@ -138,7 +170,8 @@ def _implied_format(expected: Tensor, actual: Tensor) -> Format:
     return got if wanted.kind == got.kind and wanted.bits >= got.bits else wanted
 
 
-def _carries(actual: Tensor, form: Format, exactly: bool) -> bool:
+def carries(actual: Tensor, form: Format, exactly: bool) -> bool:
+    """Whether a tensor of this dtype can stand for a result in the format."""
     name = _name(actual)
     if name == form.holder:
         return True

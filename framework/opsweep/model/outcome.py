@@ -1,10 +1,12 @@
 """What running one vector can come to."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from opsweep.model.failure import Failure
+from opsweep.model.failure import Failure, most_telling
 
 Status = Literal[
     "PASS",
@@ -67,3 +69,19 @@ class Outcome(Struct, frozen=True):
     extra: dict[str, Any] | None = None
     failure: Failure | None = None
     """None for an exception, crash or timeout in the kernel, of which `kind` says all."""
+
+
+def outcome_of(outputs: Sequence[Comparison], e2e_ms: float | None = None) -> Outcome:
+    """The outcome of a vector whose outputs got these verdicts."""
+    passed, notes, failures = all(outputs), [], []
+    for index, each in enumerate(outputs):
+        if each.message and each.passed == passed:
+            notes.append(f"output {index}: {each.message}" if len(outputs) > 1 else each.message)
+        if not each.passed:
+            failure = each.failure or Failure("reported", phase="judging")
+            failures.append(replace(failure, output=index) if len(outputs) > 1 else failure)
+    if passed:
+        return Outcome("PASS", None, "; ".join(notes), "", tuple(outputs), e2e_ms)
+    worst = most_telling(failures)
+    kind: Kind = "memory" if worst and worst.symptom == "overwrote_input" else "mismatch"
+    return Outcome("FAIL_ASSERT_EXCEPTION", kind, "; ".join(notes), "", tuple(outputs), e2e_ms, None, worst)

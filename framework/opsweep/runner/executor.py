@@ -14,6 +14,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from opsweep.backends import get_backend
+from opsweep.comparison.log import FailureLog
 from opsweep.errors import InfrastructureError, InputError, Unsupported
 from opsweep.model import Outcome, Result, Task
 from opsweep.modules import Sweep, load_sweep, seed_everything
@@ -52,6 +53,8 @@ class Executor:
         os.environ.update(self.backend.environment())
         self.error: BaseException | None = None
         """What the last vector raised."""
+        self.compared = FailureLog()
+        """The calls of `compare` that failed in the last vector's own `run`."""
         self._sweeps: dict[str, Sweep] = {}
         self._sweep: Sweep | None = None
         self._takes_device = True
@@ -126,6 +129,7 @@ class Executor:
             raise SetupFailed(f"{failure}: {_describe(error)}", phase) from error
 
     def _attempt(self, sweep: Sweep, task: Task) -> Outcome:
+        self.compared.clear()
         self._deadline = time.monotonic() + self._timeout
         self._watch(Phase.VECTOR, self._timeout)
         try:
@@ -150,12 +154,13 @@ class Executor:
             values.setdefault("device", self._device)
         seed_everything(task.data_seed)
         try:
-            returned = sweep.module.run(**values)
+            with self.compared:
+                returned = sweep.module.run(**values)
         except TypeError as error:
             if error.__traceback__ and error.__traceback__.tb_next is None:
                 raise InputError(f"the suite's axes don't fit the module's run: {error}") from None
             raise
-        return read_return(returned)
+        return read_return(returned, [each.verdict for each in self.compared])
 
     def _outcome_of(self, error: BaseException) -> Outcome:
         if isinstance(error, Unsupported) or type(error).__name__ in ("Skipped", "SkipTest"):

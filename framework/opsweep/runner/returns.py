@@ -1,72 +1,77 @@
 """Reading what a module's `run` returns."""
 
 import re
+from collections.abc import Sequence
 from itertools import zip_longest
 from numbers import Real
 from typing import Any
 
+from msgspec.structs import replace
+
 from opsweep.errors import InputError
-from opsweep.model import Comparison, Outcome
+from opsweep.model import Comparison, Failure, Outcome
+from opsweep.model.outcome import outcome_of
 
 _NUMBER = r"[-+]?(?:(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:e[-+]?\d{1,4})?|inf\b|nan\b)"
 _BARE = re.compile(rf"\s*{_NUMBER}(?:\s*[,;]\s*{_NUMBER})*[,;\s]*", re.IGNORECASE)
 _LABELLED = re.compile(
     rf"\b(pcc|atol|rtol|ulp)(?: delta)?(?: ?[:=] ?| )(?:tensor\()?({_NUMBER})", re.IGNORECASE
 )
+_ONLY_FIGURES = re.compile(
+    r"\b(?:e|inf|nan|max|low|atol|rtol|ulp|delta|pcc|check|failed|tensor|allclose|output)\b|[\W_]",
+    re.IGNORECASE,
+)
 _SEARCHED = 10_000
 _SILENT_PASS = Outcome("PASS")
 
 
-def read_return(returned: Any) -> Outcome:
-    """The outcome for `(passed, message)`, a `Comparison` or several, or `[one of those, nanoseconds]`."""
-    verdict, e2e_ms = returned, None
+def verdicts_in(returned: Any) -> tuple[list[Any], float | None]:
+    """What `run` returned as `[(passed, message)]` or a list of comparisons, and the nanoseconds beside it.
+
+    Anything else raises `TypeError`: a PCC of 0.3 or the text "False" must not count as a pass.
+    """
+    nanoseconds = None
     # tt-metal ignores whatever follows the time, and some of its modules count on that.
-    if (
-        isinstance(returned, tuple | list)
-        and returned[1:]
-        and isinstance(returned[0], tuple | list | Comparison)
-    ):
-        if returned[1] is None:
-            verdict = returned[0]
-        elif isinstance(returned[1], Real):
-            verdict, e2e_ms = returned[0], float(returned[1]) / 1e6
-    if isinstance(verdict, Comparison):
-        verdict = [verdict]
-    if _is_pair(verdict) and (passed := _truth(verdict[0])) is not None:
-        message = "" if verdict[1] is None else str(verdict[1])
-        if passed and not message and e2e_ms is None:
-            return _SILENT_PASS
-        outputs = _figures(passed, message[:_SEARCHED])
-    elif (
-        isinstance(verdict, tuple | list)
-        and verdict
-        and all(isinstance(each, Comparison) for each in verdict)
-    ):
-        passed, outputs = all(verdict), tuple(verdict)
-        message = "; ".join(
-            f"output {at}: " * (len(outputs) > 1) + each.message
-            for at, each in enumerate(outputs)
-            if each.message and each.passed == passed
-        )
-    else:
-        raise InputError(
-            f"run returned {returned!r:.100}; it must return (passed, message), "
-            "[(passed, message), nanoseconds] or the result of opsweep.compare"
-        )
+    if isinstance(returned, tuple | list) and returned[1:] and isinstance(returned[1], Real | None):
+        timed = isinstance(returned[0], tuple | list) or hasattr(returned[0], "passed")
+        returned, nanoseconds = returned[:2] if timed else (returned, None)
+    parts = list(returned) if isinstance(returned, tuple | list) else [returned]
+    if len(parts) == 2:
+        truth = parts[0].tolist() if hasattr(parts[0], "tolist") else parts[0]
+        if isinstance(truth, int) and truth in (0, 1):
+            return [(bool(truth), "" if parts[1] is None else str(parts[1]))], nanoseconds
+    if parts and all(isinstance(getattr(each, "passed", None), bool) for each in parts):
+        return parts, nanoseconds
+    raise TypeError(
+        f"run returned {returned!r:.100}; it must return (passed, message), "
+        "[(passed, message), nanoseconds] or the result of opsweep.compare"
+    )
+
+
+def read_return(returned: Any, compared: Sequence[Comparison] = ()) -> Outcome:
+    """The outcome for what `run` returned. `compared` are its calls of `compare` that failed."""
+    try:
+        verdicts, nanoseconds = verdicts_in(returned)
+    except TypeError as error:
+        raise InputError(str(error)) from None
+    e2e_ms = None if nanoseconds is None else float(nanoseconds) / 1e6
+    if all(isinstance(each, Comparison) for each in verdicts):
+        return outcome_of(verdicts, e2e_ms)
+    if not isinstance(verdicts[0], tuple):
+        raise InputError(f"run returned {returned!r:.100}; it must return the result of opsweep.compare")
+    passed, message = verdicts[0]
+    if passed and not message and e2e_ms is None:
+        return _SILENT_PASS
+    outputs = _figures(passed, message[:_SEARCHED])
     if passed:
         return Outcome("PASS", None, message, "", outputs, e2e_ms)
-    return Outcome("FAIL_ASSERT_EXCEPTION", "mismatch", message, "", outputs, e2e_ms)
-
-
-def _is_pair(value: Any) -> bool:
-    return isinstance(value, tuple | list) and len(value) == 2
-
-
-def _truth(value: Any) -> bool | None:
-    """None for anything but a real yes or no: a PCC of 0.3 or the text "False" must not count as a pass."""
-    if type(value) is not bool and hasattr(value, "tolist"):
-        value = value.tolist()
-    return bool(value) if isinstance(value, int) and value in (0, 1) else None
+    if quoted := [each for each in compared if each.message in message]:
+        return replace(outcome_of(quoted, e2e_ms), message=message)
+    failure = Failure("reported", phase="judging")
+    if not _ONLY_FIGURES.sub("", re.sub(r"\d", "", message[:_SEARCHED])):
+        by_pcc = any(each.pcc is not None for each in outputs)
+        failure = Failure("inaccurate", "pcc" if by_pcc else None, "judging")
+    return Outcome("FAIL_ASSERT_EXCEPTION", "mismatch", message, "", outputs, e2e_ms, None, failure)
 
 
 def _figures(passed: bool, message: str) -> tuple[Comparison, ...]:

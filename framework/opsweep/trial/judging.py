@@ -14,7 +14,8 @@ from opsweep.backends import Backend
 from opsweep.comparison import Budget, compare
 from opsweep.formats import FORMATS, Format
 from opsweep.formats.rounding import as_tensor
-from opsweep.model import Comparison, Outcome
+from opsweep.model import Comparison, Failure
+from opsweep.model.outcome import outcome_of
 from opsweep.ops import Op
 from opsweep.ops.call import Call, Plan
 from opsweep.trial.referencing import readings, reference
@@ -71,9 +72,21 @@ def judge(
 ) -> tuple[Comparison, ...]:
     """One comparison an output."""
     if strays := [each for each in actual if not isinstance(each, Tensor | np.ndarray)]:
-        return (Comparison(False, f"returned {type(strays[0]).__name__}, not a tensor"),)
+        return (
+            Comparison(
+                False,
+                f"returned {type(strays[0]).__name__}, not a tensor",
+                failure=Failure("wrong_outputs", "outputs", "judging"),
+            ),
+        )
     if len(actual) != len(expected):
-        return (Comparison(False, f"the number of outputs is {len(actual)}, expected {len(expected)}"),)
+        return (
+            Comparison(
+                False,
+                f"the number of outputs is {len(actual)}, expected {len(expected)}",
+                failure=Failure("wrong_outputs", "outputs", "judging"),
+            ),
+        )
     results = _judge_all(call, expected, actual, backend)
     for reading in () if all(results) else readings(call):
         other = dataclasses.replace(call, kwargs={**call.kwargs, **reading})
@@ -132,12 +145,4 @@ def noise(call: Call, index: int, expected: Tensor, allowed: Allowance) -> Tenso
     return torch.as_tensor(value, dtype=torch.float64).nan_to_num_(0, 0, 0)
 
 
-def verdict(outputs: Sequence[Comparison], e2e_ms: float | None = None) -> Outcome:
-    failed = not all(outputs)
-    notes = [
-        (index, each.message) for index, each in enumerate(outputs) if each.message and each.passed != failed
-    ]
-    message = "; ".join(f"output {index}: {text}" if len(outputs) > 1 else text for index, text in notes)
-    if failed:
-        return Outcome("FAIL_ASSERT_EXCEPTION", "mismatch", message, outputs=tuple(outputs), e2e_ms=e2e_ms)
-    return Outcome("PASS", None, message, outputs=tuple(outputs), e2e_ms=e2e_ms)
+verdict = outcome_of

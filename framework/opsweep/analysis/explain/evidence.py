@@ -104,7 +104,7 @@ class Evidence:
             return (error > 0 if self._unequal is None else self._unequal), error
         units = np.nan_to_num(error / np.fmax(errors.step, self.noise), nan=np.inf, posinf=np.inf)
         mine = self._touched_by(cause)
-        wrong, slight = mine & (units > criteria.budget.worst + 0.5), mine & (units > 0.5)
+        wrong, slight = mine & (units > criteria.worst + 0.5), mine & (units > 0.5)
         # A small error in most elements leaves few of them, or none, past the limit for one.
         if not wrong.any() or (slight.mean() > 0.5 and units.max() < 10):
             wrong = slight if slight.any() or not criteria.bounds_elements else mine & (error > 0)

@@ -1,16 +1,13 @@
 """Explaining a module that has its own `run`, and so keeps its tensors to itself."""
 
 from itertools import pairwise
-from typing import Any
-from unittest.mock import patch
 
 import torch
-from msgspec.structs import asdict
+from msgspec.structs import replace
 
 from opsweep.analysis.explain.evidence import Evidence
 from opsweep.analysis.explain.records import Cause, Explanation, Stage, summarise
-from opsweep.comparison import Criteria, Measurement, compare, elementwise_errors, verdict
-from opsweep.comparison.wording import Scene
+from opsweep.comparison import Scene, elementwise_errors, judge
 from opsweep.errors import InputError
 from opsweep.formats import FORMATS
 from opsweep.model import Comparison, Result, Task
@@ -73,32 +70,23 @@ def with_its_comparison(executor: Executor, task: Task, result: Result) -> Expla
     """Watch the module's calls of `opsweep.compare`, which see its reference and its result."""
     if result.kind in ("crash", "timeout"):
         return Explanation("kernel", summarise("kernel", "", None), None, notes=(what_happened(result),))
-    failed: list[tuple[Criteria, Scene, Comparison]] = []
-    judge = verdict.judge
-
-    def watch(found: Measurement, criteria: Criteria, scene: Scene) -> Comparison:
-        if not (outcome := judge(found, criteria, scene)):
-            failed.append((criteria, scene, outcome))
-        return outcome
-
-    with patch.object(verdict, "judge", watch):
-        replayed = executor.run(task)
+    replayed = executor.run(task)
     if not replayed.failed:
         raise InputError(PASSES_NOW if replayed.status != "NOT_RUN" else replayed.message)
-    if failed:
-        return _from_comparison(*failed[0], "host" if result.backend != "tensix" else "device")
+    for verdict, scene in executor.compared:
+        if scene is None:
+            malformed = f"Its result is malformed: {verdict.message}"
+            return Explanation("kernel", summarise("kernel", "", None), None, notes=(malformed,))
+        return _from_comparison(scene, verdict)
     if replayed.kind == "mismatch":
         raise InputError("its `run` checks the result by itself; have it return opsweep.compare(...)")
     return Explanation("kernel", summarise("kernel", "", None), None, notes=(what_happened(replayed),))
 
 
-def _from_comparison(criteria: Criteria, scene: Scene, outcome: Comparison, rounding: str) -> Explanation:
-    form, expected = scene.form, scene.expected
+def _from_comparison(scene: Scene, outcome: Comparison) -> Explanation:
+    form, expected, rounding, criteria = scene.form, scene.expected, scene.rounding, scene.criteria
     floor = torch.from_numpy(elementwise_errors(expected, scene.actual, form, rounding).floor)
-    stated: dict[str, Any] = asdict(criteria)
-    perfect = (
-        compare(expected, floor, form, rounding=rounding, **stated) if form.is_float else Comparison(True)
-    )
+    perfect = judge(replace(scene, actual=floor)) if form.is_float else Comparison(True)
     evidence = Evidence(form, rounding, expected, expected, floor, floor, scene.actual, scene.named_inputs())
     _, stored, _, kernel = evidence.changes()
     cause: Cause = "kernel" if perfect.passed or evidence.kernel_is_worse() else "output_rounding"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from opsweep.comparison.wording import share
+from opsweep.comparison.messages import share
 from opsweep.tenstorrent.tensix.memory import TILE
 
 _ENOUGH = 8

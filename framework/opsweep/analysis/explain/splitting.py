@@ -136,7 +136,9 @@ def _split(perfect: _Perfect, actual: Sequence[Any], verdicts: tuple[Comparison,
         cause = max(_suspects(perfect, index), key=lambda name: weights[name])
     blamed = [each.dtype for each in call.operands] + [form.name] * (cause != "input_rounding")
     dtype = max(blamed, key=lambda name: FORMATS[name].eps if FORMATS[name].is_float else 0)
-    found = evidence.explanation(cause, dtype, padded.passed, stages, Criteria(budget, **call.thresholds))
+    found = evidence.explanation(
+        cause, dtype, padded.passed, stages, Criteria(budget.worst, **call.thresholds)
+    )
     notes = (*found.notes, *(perfect.notes() if cause in ("output_rounding", "padding") else ()))
     return replace(found, output=index if len(verdicts) > 1 else None, notes=notes)
 

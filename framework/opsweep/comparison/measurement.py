@@ -1,8 +1,10 @@
-"""Take the figures of one result against its reference. Nothing here decides whether it passes."""
+"""The figures of one result, from one compiled pass: the accelerator of `specification.py`.
+
+Nothing here decides whether the result passes.
+"""
 
 import math
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,14 +13,14 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from opsweep.comparison import loops
-from opsweep.comparison.criteria import EXACT, Criteria
-from opsweep.errors import InputError
-from opsweep.formats import FORMATS, Format
+from opsweep.comparison.criteria import Criteria
+from opsweep.comparison.scene import Scene
+from opsweep.comparison.specification import without_overflow
+from opsweep.formats import FORMATS, plain_rounding
 from opsweep.formats.grid import grid_for
-from opsweep.formats.tensors import as_tensor, dense
+from opsweep.formats.tensors import dense
 
 _KINDS = {torch.float64: loops.FLOAT64, torch.float32: loops.FLOAT32, torch.bfloat16: loops.BFLOAT16}
-_FLOAT32_EPS, _FLOAT64 = FORMATS["float32"].eps, FORMATS["float64"]
 
 
 class Measurement(Struct, frozen=True, gc=False):
@@ -50,19 +52,27 @@ class Measurement(Struct, frozen=True, gc=False):
     """How many of the reference's NaNs the format turned into infinities."""
 
 
-def measure(
-    expected: Tensor, actual: Tensor, form: Format, rounding: str, criteria: Criteria, scale: Any = None
-) -> Measurement:
-    """Measure host tensors of one shape. `criteria` says only what to count as an element's score."""
-    if not form.is_float:
-        return _measure_integers(expected, actual, criteria)
+def measure(scene: Scene) -> Measurement:
+    if not scene.form.is_float:
+        return _measure_integers(scene)
+    found = _measure_floats(scene)
+    if not found.misplaced:
+        return found
+    actual, expected = scene.actual.double(), scene.expected.double()
+    rounding = plain_rounding(scene.form, scene.rounding)
+    held = without_overflow(actual, expected, rounding, scene.criteria, scene.noise)
+    return _measure_floats(replace(scene, actual=held))
+
+
+def _measure_floats(scene: Scene) -> Measurement:
+    expected, actual, form, criteria = scene.expected, scene.actual, scene.form, scene.criteria
     native = form.bits >= 16 and actual.dtype is form.torch_dtype
     expected, actual, size = _readable(expected), _readable(actual), actual.numel()
     sources = (expected.data_ptr(), _KINDS[expected.dtype], actual.data_ptr(), _KINDS[actual.dtype], 0, 0)
-    if scale is not None:
-        scale = _readable(_broadcast(scale, actual.shape))
+    if scene.scale is not None:
+        scale = _readable(scene.scale)
         sources = (*sources[:4], scale.data_ptr(), _KINDS[scale.dtype])
-    arguments = sources, size, native, grid_for(form, rounding, actual.shape), _limits(form, criteria, scale)
+    arguments = sources, size, native, grid_for(form, scene.rounding, actual.shape), _limits(scene)
     scratch = np.empty(loops.SCRATCH)
     sums, pivots, errors, counts = loops.sweep(*arguments, (1.0, 1.0), scratch)
     skipped, misplaced, lost_nans, over, atol_at, worst_at, misplaced_at = counts
@@ -71,7 +81,7 @@ def measure(
         sums = loops.sweep(*arguments, (_gain(expected, form.max), _gain(actual, math.inf)), scratch)[0]
     sx, sxx, sy, syy, sxy, sf, sff, sxf = sums
     if criteria.pcc is not None and not (sxx > 0 or criteria.bounds_elements):
-        return measure(expected, actual, form, rounding, Criteria(criteria.budget), scale)
+        return _measure_floats(replace(scene, criteria=criteria._replace(pcc=None)))
     atol, rtol, ulp, worst, total = errors
     return Measurement(
         size,
@@ -99,26 +109,16 @@ def _readable(tensor: Tensor) -> Tensor:
     return dense(tensor, torch.float32 if tensor.element_size() <= 2 else torch.float64)
 
 
-def _broadcast(scale: Any, shape: torch.Size) -> Tensor:
-    tensor = as_tensor(scale)
-    try:
-        return tensor.expand(shape)
-    except RuntimeError:
-        raise InputError(
-            f"a scale of shape {list(tensor.shape)} doesn't broadcast to {list(shape)}"
-        ) from None
-
-
-def _limits(form: Format, criteria: Criteria, scale: Tensor | None) -> loops.Limits:
+def _limits(scene: Scene) -> loops.Limits:
+    criteria = scene.criteria
     if criteria.bounds_elements:
         atol, rtol, ulp = criteria.atol, criteria.rtol, criteria.ulp
         absolute = math.inf if atol is None and rtol is None else float(atol or 0)
         return True, 0.0, absolute, float(rtol or 0), math.inf if ulp is None else float(ulp)
     if criteria.pcc is not None:
         return False, math.inf, 0.0, 0.0, 0.0
-    budget = criteria.budget
-    eps = form.eps if budget.stepwise else min(form.eps, _FLOAT32_EPS)
-    return False, float(budget.worst), eps * budget.inner, 0.0 if scale is None else eps, 0.0
+    per_scale = 0.0 if scene.scale is None else float(scene.per_scale)
+    return False, float(criteria.worst), float(criteria.relative), per_scale, 0.0
 
 
 def _in_range(squares: float, pivot: float, tensor: Tensor) -> bool:
@@ -147,11 +147,12 @@ def _correlation(count: int, sx: float, sxx: float, sy: float, syy: float, sxy: 
     return max(-1.0, min(1.0, together / math.sqrt(x_spread) / math.sqrt(y_spread)))
 
 
-def _measure_integers(expected: Tensor, actual: Tensor, criteria: Criteria) -> Measurement:
+def _measure_integers(scene: Scene) -> Measurement:
     """float64 gives the correlation, but can't tell neighbours apart above 2**53: errors are exact."""
+    expected, actual = scene.expected, scene.actual
     if not expected.is_floating_point() and (same := _if_identical(expected.numpy(), actual.numpy())):
         return same
-    rough = measure(expected, actual, _FLOAT64, "host", Criteria(EXACT))
+    rough = _measure_floats(Scene(expected, actual, FORMATS["float64"], criteria=Criteria(0.0, 0.0)))
     if rough.misplaced:
         return replace(rough, ulp=rough.atol)
     want, got = (_exact(tensor).ravel() for tensor in (expected, actual))
@@ -164,8 +165,9 @@ def _measure_integers(expected: Tensor, actual: Tensor, criteria: Criteria) -> M
     gaps = np.maximum(want, got) - np.minimum(want, got)
     errors = (gaps.view(np.uint64) if gaps.dtype == np.int64 else gaps).astype(float)
     sizes = abs(want.astype(float))
-    stated, _, atol, rtol, ulp = _limits(_FLOAT64, criteria, None)
-    scores = errors - np.minimum(atol + rtol * sizes, ulp) if stated else errors
+    stated, _, atol, rtol, ulp = _limits(scene)
+    noise = 0 if scene.scale is None else np.ravel(scene.noise)[where]
+    scores = errors - (np.minimum(atol + rtol * sizes, ulp) if stated else noise)
     with np.errstate(divide="ignore"):
         relative = float((errors / sizes).max())
     return replace(
