@@ -17,7 +17,7 @@ ROUNDINGS = ("host", "device", "device_precise")
 _PACKER = "opsweep.tenstorrent.packer"
 
 
-class Format(Struct, frozen=True):
+class Format(Struct, frozen=True, cache_hash=True):
     name: str
     kind: Literal["float", "block", "int", "bool"]
     bits: float
