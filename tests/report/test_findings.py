@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from opsweep import query
 from opsweep.analysis.baseline import Entry, write_baseline
 from opsweep.model import Result, Run, Selection
-from opsweep.report import dataset, sampling, write_reports
+from opsweep.report import dataset, write_reports
+from opsweep.report.sample import LIMITS, read_sample
 from opsweep.store import open_store
 from opsweep.values import Where, dumps, vector_id
 
@@ -95,8 +96,8 @@ def test_a_run_that_is_not_whole_gets_no_tick(store, report):
 @pytest.fixture
 def large(store, monkeypatch):
     """Ten times the limits: a huge module with a rare failure, one that fails a lot, and a tiny one."""
-    monkeypatch.setattr(sampling, "LIMITS", {key: limit // 30 for key, limit in sampling.LIMITS.items()})
-    monkeypatch.setattr(sampling, "EXACT_UP_TO", 1000)
+    monkeypatch.setattr("opsweep.report.sample.LIMITS", {key: limit // 30 for key, limit in LIMITS.items()})
+    monkeypatch.setattr("opsweep.report.sample.EXACT_UP_TO", 1000)
     results = [result("a", n, n == 77, "huge") for n in range(6000)]
     results += [result("a", n, n % 2, "bad") for n in range(4000)]
     add_run(store, results + [result("a", n, n == 0, "tiny") for n in range(4)])
@@ -106,7 +107,7 @@ def large(store, monkeypatch):
 def test_the_sample_is_bounded_and_its_weights_add_up(store, large, where):
     selection = Selection(where=where)
     counted = query.counts(store, selection)
-    sample = sampling.read_sample(store, query.resolve(store, selection), Where(where), counted)
+    sample = read_sample(store, query.resolve(store, selection), Where(where), counted)
     weights = Counter()
     for each, weight in zip(sample.results, sample.weights, strict=True):
         weights[each.module, each.status] += weight

@@ -10,7 +10,7 @@ from opsweep.errors import InputError
 from opsweep.model import Selection
 from opsweep.store import Filter, open_store
 from opsweep.tenstorrent.ttmetal.hashes import with_our_ids
-from opsweep.tenstorrent.ttmetal.importing import import_files
+from opsweep.tenstorrent.ttmetal.importer import import_files
 from opsweep.tenstorrent.ttmetal.results_export import write_results
 from opsweep.values import plain
 

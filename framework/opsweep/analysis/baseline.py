@@ -84,7 +84,7 @@ def read_baseline(path: Path) -> list[Entry]:
             elif (entry := _entry(line)) != entries.setdefault(entry.key, entry):
                 raise InputError(f"vector {entry.vector_id} stands twice, with different results")
     except OSError as error:
-        advice = "; `opsweep baseline` writes one" * isinstance(error, FileNotFoundError)
+        advice = "; `opsweep baseline` writes one" if isinstance(error, FileNotFoundError) else ""
         raise InputError(f"can't read the baseline {path}: {error.strerror}{advice}") from None
     except UnicodeError:
         raise InputError(f"the baseline {path} is not UTF-8 text") from None

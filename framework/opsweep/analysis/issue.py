@@ -84,7 +84,7 @@ def _environment(failure: Result, run: Run | None) -> list[list[str]]:
     """Without the host and the user, since a report may be public."""
     facts = {"backend": failure.backend, "architecture": failure.arch}
     if run:
-        commit = run.commit and run.commit + " with local changes" * run.dirty
+        commit = f"{run.commit} with local changes" if run.commit and run.dirty else run.commit
         facts |= {"commit": commit, **run.versions, "run": run.id}
     facts |= {"module": failure.module, "suite": failure.suite, "vector": failure.vector_id}
     return [[text(name), text(value)] for name, value in facts.items() if value]

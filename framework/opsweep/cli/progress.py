@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Sequence
 from datetime import timedelta
+from itertools import islice
 from typing import Any
 
 from opsweep.cli.output import command_line, say
@@ -12,6 +13,7 @@ from opsweep.runner import Progress, RunReport
 from opsweep.runner.schedule import Schedule
 
 _LOG_SECONDS = 30.0
+_MISTAKES_SHOWN = 10
 _WORDS = {
     "passed": "passed",
     "limited": "passed but limited by the format",
@@ -32,13 +34,17 @@ class ShownProgress(Progress):
         self._started = self._logged = time.monotonic()
         self.first_not_run: dict[str | None, str] = {}
         """A reason for each kind of NOT_RUN."""
+        self._mistakes: dict[str, str] = {}
+        """The first of each module that has any."""
 
     def start(self, run: Run, schedule: Schedule) -> None:
         for warning in schedule.warnings:
             say(f"warning: {warning}")
         for error in schedule.errors:
             say(f"error: {error}")
-        say(f"run {run.id}: {schedule.size:,} vector{'s' * (schedule.size != 1)} on {run.backend}")
+        say(
+            f"run {run.id}: {schedule.size:,} {'vector' if schedule.size == 1 else 'vectors'} on {run.backend}"
+        )
         self._total, self._started = schedule.size, time.monotonic()
         if self._wants_bar:
             from rich import progress
@@ -59,6 +65,8 @@ class ShownProgress(Progress):
                 self._failed += result.status in FAILURES
                 if result.status == "NOT_RUN":
                     self.first_not_run.setdefault(result.kind, result.message)
+                if result.kind == "module":
+                    self._mistakes.setdefault(result.module, result.message)
         if self._bar:
             self._bar.update(0, completed=self._done, description=f"{self._failed:,} failed")
         elif (now := time.monotonic()) > self._logged + _LOG_SECONDS and self._done:
@@ -78,7 +86,12 @@ class ShownProgress(Progress):
         if down:
             why = self.first_not_run.get("infrastructure", "a device was down")
             say(f"error: {down:,} could not be run: {why}")
-        elif totals["not_run"] == totals["total"] and report.exit_status == 2:
+        broken = report.count(lambda each: each.kind == "module")
+        if broken:
+            say(f"error: {broken:,} could not be run, for a mistake in the sweep and not in the op")
+            for module, message in islice(self._mistakes.items(), _MISTAKES_SHOWN):
+                say(f"  {module}: {message.strip()[:600]}")
+        elif not down and totals["not_run"] == totals["total"] and report.exit_status == 2:
             say(
                 "error: nothing was run"
                 + "".join(f"; {kind}: {why}" for kind, why in self.first_not_run.items())
@@ -91,12 +104,16 @@ class ShownProgress(Progress):
             steps = [["run", "--resume", *run]]
         elif report.undelivered:
             steps = [["sync"]]
+        elif broken:
+            steps = [["query", "result", *run, "--kind", "module"]]
+            if totals["failed"]:
+                steps.append(["triage", *run])
         elif totals["failed"]:
             steps = [["triage", *run], ["query", "failures", *run], ["repro", *run, "-o", "test_repro.py"]]
         elif totals["xpassed"]:
             steps = [["query", "detail", *run, "--status", "XPASS"]]
+        elif totals["xfailed"]:
+            steps = [["triage", *run]]
         else:
-            steps = [
-                ["triage" if totals["xfailed"] else "query", *["detail"] * (not totals["xfailed"]), *run]
-            ]
+            steps = [["query", "detail", *run]]
         say("next: " + "\n      ".join(command_line(*step) for step in steps))

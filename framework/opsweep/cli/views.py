@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from opsweep.cli.output import Record, cell, print_fields, print_table, print_text, status_text, styled
+from opsweep.query.records import FAILURE_COLUMNS
 
 _TALLY_HEADINGS = {
     "passed": "pass",
@@ -55,12 +56,15 @@ def whole(records: Iterable[Record]) -> None:
     for at, record in enumerate(records):
         if at:
             click.echo()
-        print_fields(record)
+        failure = {field: record[name] for name, field in FAILURE_COLUMNS.items() if record[name] is not None}
+        fields = [(name, value) for name, value in record.items() if name not in FAILURE_COLUMNS]
+        fields.insert(list(record).index("kind") + 1, ("failure", failure))
+        print_fields(dict(fields))
 
 
 def vectors(records: Iterable[Record]) -> None:
     for each in records:
-        click.echo(styled(each["vector_id"], bold=True) + "  archived" * each["archived"])
+        click.echo(styled(each["vector_id"], bold=True) + ("  archived" if each["archived"] else ""))
         print_text(f"{each['module']} / {each['suite']}", "    ")
         print_text(cell(each["params"]), "    ")
         if not each["valid"]:
@@ -75,7 +79,8 @@ def history(records: Iterable[Record]) -> None:
             onsets[each["vector_id"][:8], each["backend"], each["arch"]] = _onset(each)
         vector = "" if each["vector_id"] == previous else each["vector_id"][:8]
         previous = each["vector_id"]
-        status = each["kind"] if each["status"].startswith("FAIL") else each["status"]
+        telling = each["status"].startswith("FAIL") or each["kind"] == "module"
+        status = each["kind"] if telling else each["status"]
         short = {"time": each["time"][:16], "run_id": each["run_id"], "commit": each["commit"][:7] or None}
         rows.append({**each, **short, "vector": vector, "status": status})
     if rows:

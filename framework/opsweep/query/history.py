@@ -54,5 +54,6 @@ def onset_fields(result: Result, onsets: dict[_Case, Onset]) -> dict[str, str | 
     onset = onsets.get((result.vector_id, result.backend, result.arch), (None, None))
     for name, run in zip(Onset._fields, onset, strict=True):
         fields[f"{name}_run"] = run.id if run else None
-        fields[f"{name}_commit"] = run.commit + "-dirty" * run.dirty if run and run.commit else None
+        commit = run.commit if run and run.commit else None
+        fields[f"{name}_commit"] = f"{commit}-dirty" if run and commit and run.dirty else commit
     return fields

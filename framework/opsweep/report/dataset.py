@@ -11,9 +11,9 @@ import msgspec
 from opsweep.model import Result
 from opsweep.query.records import axis_column
 from opsweep.report.findings import Findings
-from opsweep.report.news import KINDS
+from opsweep.report.news import CAPTIONS
+from opsweep.report.renderer import clipped
 from opsweep.report.states import STATES, state_of
-from opsweep.report.templating import clipped
 from opsweep.values import plain, show
 
 MAX_BYTES = 7_000_000
@@ -99,7 +99,7 @@ class _Coder:
         self._room, self._repro, self._groups = MAX_TEXT, repro, findings.groups
         self._facts: dict[tuple, list[int]] = {}
         self._changes = {
-            (each.vector_id, each.backend): KINDS[name].badge
+            (each.vector_id, each.backend): CAPTIONS[name].badge
             for name, changes in findings.news.changes.items()
             for each in changes
         }

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from opsweep import query
+from opsweep.analysis.signature import quote
 from opsweep.analysis.triage import Group, Triage, triage, triage_store
 from opsweep.model import FAILURES, Selection
 from opsweep.report.news import News, finding_news
-from opsweep.report.sampling import Sample, read_sample
+from opsweep.report.sample import Sample, read_sample
 from opsweep.report.trend import RunTotals, recent_runs
 from opsweep.store import Count, Filter, Store
 from opsweep.values import Where
@@ -59,9 +60,10 @@ class Findings:
         if not ran:
             return f"Nothing ran, of {_many(totals['total'], 'vector')}"
         if not totals["failed"]:
-            return f"No {'unexpected ' * bool(totals['xfailed'])}failure in {_many(ran, 'result')}"
+            return f"No {'unexpected ' if totals['xfailed'] else ''}failure in {_many(ran, 'result')}"
         new = sum(each.after in FAILURES for each in self.news.changes.get("newly_failing", ()))
-        return f"{totals['failed']:,} of {_many(ran, 'result')} failed" + f", {new:,} of them new" * bool(new)
+        failed = f"{totals['failed']:,} of {_many(ran, 'result')} failed"
+        return f"{failed}, {new:,} of them new" if new else failed
 
     @property
     def scope(self) -> list[str]:
@@ -84,15 +86,19 @@ class Findings:
             *chosen.statuses,
             *chosen.kinds,
             *(f"{each.metric}{each.op}{each.value:g}" for each in chosen.thresholds),
-            *[f"tag {chosen.tag}"] * bool(chosen.tag),
-            *[f"data seed {chosen.data_seed}"] * (chosen.data_seed is not None),
         ]
-        parts += [f"only {', '.join(narrowed)}"] * bool(narrowed)
-        parts += [f"without {', '.join(chosen.skip_modules)}"] * bool(chosen.skip_modules)
+        if chosen.tag:
+            narrowed.append(f"tag {chosen.tag}")
+        if chosen.data_seed is not None:
+            narrowed.append(f"data seed {chosen.data_seed}")
+        if narrowed:
+            parts.append(f"only {', '.join(narrowed)}")
+        if chosen.skip_modules:
+            parts.append(f"without {', '.join(chosen.skip_modules)}")
         if last:
             parts.append(f"{'started' if chosen.run_id else 'last run'} {last.started} UTC")
             if last.run.commit:
-                parts.append(f"commit {last.run.commit[:7]}" + " with changes" * last.run.dirty)
+                parts.append(f"commit {last.run.commit[:7]}{' with changes' if last.run.dirty else ''}")
         return parts
 
     @property
@@ -104,6 +110,12 @@ class Findings:
         if down := sum(each.results for each in self.counts if each.kind == "infrastructure"):
             warnings.append(
                 f"{_many(down, 'vector')} could not be run, as a device or a module would not open."
+            )
+        if broken := sum(each.results for each in self.counts if each.kind == "module"):
+            mistakes = [each.message for each in self.sample.results if each.kind == "module"]
+            example = f", such as: {quote(mistakes[0], 200)}" if mistakes else "."
+            warnings.append(
+                f"{_many(broken, 'vector')} could not be run, for a mistake in the sweep{example}"
             )
         if missing := len(self.news.changes.get("missing", ())):
             warnings.append(f"There is no result for {_many(missing, 'vector')} that ran before.")
@@ -132,4 +144,4 @@ def gather(
 
 
 def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

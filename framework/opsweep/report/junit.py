@@ -32,7 +32,7 @@ def write_junit(
     suites = sorted({(each.module, each.suite, each.backend, each.tag) for each in counted})
     tagged = len({tag for *_, tag in suites}) > 1
     for module, suite, backend, tag in suites:
-        name = ".".join([module, suite, backend, *[tag] * tagged])
+        name = ".".join([module, suite, backend, tag] if tagged else [module, suite, backend])
         narrowed = replace(chosen, modules=(module,), suites=(suite,), backend=backend, tag=tag)
         results = (each for each in store.results(narrowed) if not where or where.matches(each.params))
         _write_suite(out, _legal(quoteattr(name)), results, repro)
@@ -57,16 +57,15 @@ def _write_suite(out: IO[str], name: str, results: Iterable[Result], repro: Call
 def _verdict(result: Result) -> str:
     if result.status in FAILURES:
         return "failure"
-    if result.kind == "infrastructure":
+    if result.kind in ("infrastructure", "module"):
         return "error"
     return "skipped" if result.status in ("XFAIL", "NOT_RUN") else ""
 
 
 def _case(result: Result, suite: str, verdict: str, repro: Callable[[Result], str]) -> str:
     params = [f"{name}={show(value)}" for name, value in plain(result.params).items()]
-    name = (
-        f"{' '.join(params)[:_LONGEST_NAME]} [{result.vector_id}{f' #{result.repeat}' * bool(result.repeat)}]"
-    )
+    identity = f"{result.vector_id} #{result.repeat}" if result.repeat else result.vector_id
+    name = f"{' '.join(params)[:_LONGEST_NAME]} [{identity}]"
     opening = f'<testcase classname={suite} name={quoteattr(name)} time="{result.duration_ms / 1000:.3f}"'
     if not verdict:
         return f"{opening}/>\n"
@@ -79,7 +78,9 @@ def _case(result: Result, suite: str, verdict: str, repro: Callable[[Result], st
         for name in ("run_id", "arch", "kind", "data_seed", *METRICS)
         if (value := getattr(result, name)) is not None
     ]
-    parts = [result.message, "\n".join(params), "\n".join(facts), result.trace, repro(result) * result.failed]
+    parts = [result.message, "\n".join(params), "\n".join(facts), result.trace]
+    if result.failed:
+        parts.append(repro(result))
     text = escape("\n\n".join(part.rstrip() for part in parts if part))
     attributes = f"type={quoteattr(result.status)} message={quoteattr(summary)}"
     return f"{opening}><{verdict} {attributes}>{text}</{verdict}></testcase>\n"

@@ -8,39 +8,38 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from opsweep.analysis.diff import Change, diff, previous_run
+from opsweep.analysis.diff import Change, NothingInCommon, diff, previous_run
 from opsweep.errors import InputError
 from opsweep.isolation import Template, call
 from opsweep.model import Selection
-from opsweep.report.sampling import fits
+from opsweep.report.sample import fits
 from opsweep.report.trend import RunTotals
 from opsweep.store import Count, Store, open_store
 
 MAX_RUNS = 6
-NOTHING_IN_COMMON = "nothing to compare"
 
 
-class Kind(NamedTuple):
+class Caption(NamedTuple):
     label: str
     badge: str
     state: str
 
 
-KINDS = {
-    "newly_failing": Kind("newly failing", "new", "failed"),
-    "unmatched": Kind("failing, and not in the earlier run", "unmatched", "failed"),
-    "fails_differently": Kind("failing differently", "different", "failed"),
-    "stopped_running": Kind("no longer running", "stopped", "not_run"),
-    "missing": Kind("without a result", "", "not_run"),
-    "less_accurate": Kind("less accurate", "drifted", "limited"),
-    "fixed": Kind("fixed", "fixed", "passed"),
+CAPTIONS = {
+    "newly_failing": Caption("newly failing", "new", "failed"),
+    "unmatched": Caption("failing, and not in the earlier run", "unmatched", "failed"),
+    "fails_differently": Caption("failing differently", "different", "failed"),
+    "stopped_running": Caption("no longer running", "stopped", "not_run"),
+    "missing": Caption("without a result", "", "not_run"),
+    "less_accurate": Caption("less accurate", "drifted", "limited"),
+    "fixed": Caption("fixed", "fixed", "passed"),
 }
 
 
 @dataclass
 class News:
     changes: dict[str, list[Change]] = field(default_factory=dict)
-    """By the names of `KINDS`, in their order; only those that occur."""
+    """By the names of `CAPTIONS`, in their order; only those that occur."""
     compared: list[str] = field(default_factory=list)
     """A phrase for each comparison that was made."""
     notes: list[str] = field(default_factory=list)
@@ -48,8 +47,10 @@ class News:
 
     @property
     def sentence(self) -> str:
-        made = [f"Compared {'; '.join(self.compared)}.", *["Nothing has changed."] * (not self.changes)]
-        return " ".join(made * bool(self.compared) + self.notes)
+        made = [f"Compared {'; '.join(self.compared)}."] if self.compared else []
+        if self.compared and not self.changes:
+            made.append("Nothing has changed.")
+        return " ".join(made + self.notes)
 
     def add(self, phrase: str, changes: Iterable[Change], *, gate: bool) -> None:
         self.compared.append(phrase)
@@ -57,7 +58,7 @@ class News:
             # After a run of a few vectors, every old failure would look new. A baseline is meant to be whole.
             unmatched = each.change == "newly_failing" and each.before is None and not gate
             self.changes.setdefault("unmatched" if unmatched else each.change, []).append(each)
-        self.changes = {name: self.changes[name] for name in KINDS if name in self.changes}
+        self.changes = {name: self.changes[name] for name in CAPTIONS if name in self.changes}
 
 
 @contextmanager
@@ -104,7 +105,7 @@ def _find(
             try:
                 found = diff(store, str(baseline), side, selection, verdicts_only=verdicts_only)
             except InputError as error:
-                if not (selection.where or str(error).startswith(NOTHING_IN_COMMON)):
+                if not (selection.where or isinstance(error, NothingInCommon)):
                     raise
                 news.notes.append(f"Not compared with the baseline: {error}.")
             else:

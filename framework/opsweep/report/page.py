@@ -11,10 +11,10 @@ import opsweep
 from opsweep.model import Result
 from opsweep.report.dataset import Dataset, dataset
 from opsweep.report.findings import Findings
-from opsweep.report.news import KINDS
+from opsweep.report.news import CAPTIONS
 from opsweep.report.plots import accuracy_plots, op_plot, trend_plots
+from opsweep.report.renderer import render
 from opsweep.report.replays import Replays
-from opsweep.report.templating import render
 
 _SCRIPTS = ("data.js", "table.js", "heatmap.js", "page.js")
 
@@ -35,7 +35,7 @@ def html(found: Findings, replays: Replays, repro: Callable[[Result], str]) -> s
         script=Markup(script),
         script_hash=base64.b64encode(sha256(script.encode()).digest()).decode(),
         version=opsweep.__version__,
-        KINDS=KINDS,
+        CAPTIONS=CAPTIONS,
     )
 
 
@@ -57,7 +57,8 @@ def _left_out(found: Findings, data: Dataset) -> Iterator[str]:
     if found.triage.sampled:
         yield "The failure groups rest on a sample; `opsweep triage` reads every result."
     if found.triage.left_out:
-        yield f"{'~' * found.triage.sampled}{found.triage.left_out:,} failures are in smaller groups."
+        about = "~" if found.triage.sampled else ""
+        yield f"{about}{found.triage.left_out:,} failures are in smaller groups."
     if found.news.compared and not found.sample.whole:
         yield "What is new covers verdicts only; `opsweep diff` also finds drift and missing results."
     if found.older_runs:

@@ -16,8 +16,8 @@ from opsweep.analysis.accuracy import Accuracy
 from opsweep.analysis.plots import draw_accuracy
 from opsweep.model import Result
 from opsweep.report.figures import COLOURS, legend, svg
+from opsweep.report.renderer import clipped
 from opsweep.report.states import STATES, pass_rate, state_of
-from opsweep.report.templating import clipped
 from opsweep.report.trend import RunTotals
 from opsweep.values import plain, show
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from opsweep import query
 from opsweep.model import Result
 from opsweep.report.findings import Findings
-from opsweep.report.news import KINDS
-from opsweep.report.templating import render
+from opsweep.report.news import CAPTIONS
+from opsweep.report.renderer import render
 
 MAX_GROUPS = 10
 MAX_SUITES = 50
@@ -19,7 +19,7 @@ def markdown(found: Findings, repro: Callable[[Result], str]) -> str:
         repro=repro,
         suites=sorted(query.summary(found.counts), key=lambda each: (-each["failed"], -each["xfailed"])),
         unlisted=found.triage.left_out + sum(group.count for group in found.groups[MAX_GROUPS:]),
-        KINDS=KINDS,
+        CAPTIONS=CAPTIONS,
         MAX_GROUPS=MAX_GROUPS,
         MAX_SUITES=MAX_SUITES,
     )

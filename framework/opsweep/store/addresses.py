@@ -43,7 +43,8 @@ class Address(NamedTuple):
             {name: text for name, text in self.options.items() if name not in secret}, safe="/"
         )
         user = f"{self.user}@" if self.user else ""
-        return f"{self.scheme}://{user}{self.place.rstrip('/')}" + f"?{options}" * bool(options)
+        url = f"{self.scheme}://{user}{self.place.rstrip('/')}"
+        return f"{url}?{options}" if options else url
 
 
 def _secret_among(options: dict[str, str]) -> list[str]:

@@ -37,7 +37,7 @@ def failure_fields(failure: Failure) -> dict[str, Any]:
 
 
 def failure_text(failure: Failure | None) -> str | None:
-    return failure and msgspec.json.encode(failure_fields(failure)).decode()
+    return msgspec.json.encode(failure_fields(failure)).decode() if failure else None
 
 
 def admitted(results: Sequence[Result]) -> Sequence[Result]:

@@ -1,6 +1,7 @@
 """How one vector's result differs from its earlier one."""
 
 import math
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -19,6 +20,7 @@ _LEAST_PCC = 5 * 10.0**-PCC_DIGITS
 _LEAST_ULP = 1.0
 _LEAST_MS = {"e2e_ms": 1.0, "duration_ms": 50.0}
 """Smaller differences are noise. A whole vector's time takes in start-up and the reference."""
+_facts = attrgetter("message", "trace", "kind", "failure")
 
 
 class Change(Struct, frozen=True, gc=False):
@@ -54,6 +56,8 @@ def verdict_change(old: State | None, new: State) -> tuple[str, str] | None:
     if old is None or not old.ran:
         if new.failed and new.status != "XFAIL":
             return "newly_failing", _said(new)
+        if new.broken and not (old and old.broken):
+            return "stopped_running", _said(new)
         return ("added", "") if new.ran else None
     if not new.ran:
         return "stopped_running", _said(new)
@@ -68,7 +72,7 @@ def verdict_change(old: State | None, new: State) -> tuple[str, str] | None:
 
 def _fails_differently(old: State, new: State) -> bool:
     # Most known failures recur word for word, which spares working out their signatures.
-    was, now = ([(each.message, each.trace, each.kind) for each in state.results] for state in (old, new))
+    was, now = (list(map(_facts, state.results)) for state in (old, new))
     if now and was == now:
         return False
     known = old.faults
@@ -86,7 +90,8 @@ def drifts(old: State, new: State, factor: float) -> list[tuple[str, str]]:
     errors = [("PCC", old.pcc, new.pcc, _LEAST_PCC)]
     if before and after:
         errors.append(("ULP", before.ulp, after.ulp, _LEAST_ULP))
-        errors *= before.data_seed == after.data_seed  # other data has another error
+        if before.data_seed != after.data_seed:  # other data has another error
+            errors.clear()
     for name, was, now, least in errors:
         if was is None or now is None:
             continue

@@ -48,6 +48,11 @@ class State(Struct, frozen=True, gc=False):
         return self.status != "NOT_RUN"
 
     @property
+    def broken(self) -> bool:
+        """The sweep's own mistake kept it from running."""
+        return self.result is not None and self.result.kind == "module"
+
+    @property
     def failed(self) -> bool:
         return self.ran and self.status not in PASSES
 
@@ -156,11 +161,15 @@ def _state(results: list[Result]) -> State:
     if len(results) > 1:
         newest = max(results, key=lambda each: each.time).run_id
         results = [each for each in results if each.run_id == newest]
-        results.sort(key=lambda each: (not each.failed, each.status == "NOT_RUN", each.repeat))
+        results.sort(key=_worst_first)
     worst = results[0]
     return State(
         worst.suite, worst.vector_id, worst.backend, worst.arch, worst.status, worst.pcc, (), results
     )
+
+
+def _worst_first(result: Result) -> tuple[int, ...]:
+    return not result.failed, result.kind != "module", result.status == "NOT_RUN", result.repeat
 
 
 def find_side(store: Store, name: str, selection: Selection) -> Side:
@@ -197,7 +206,8 @@ def find_side(store: Store, name: str, selection: Selection) -> Side:
     if commit:
         if not (found := [run for run in runs if run.commit == commit]):
             raise InputError(f"no run in {store.url} is of commit {commit[:12]}")
-        return of_runs(f"commit {commit[:7]}" + " (with changes)" * any(run.dirty for run in found), found)
+        changes = " (with changes)" if any(run.dirty for run in found) else ""
+        return of_runs(f"commit {commit[:7]}{changes}", found)
     names = {
         "backend": backends,
         "tag": {run.tag for run in runs},

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from opsweep.analysis.explain import TIMEOUT, Explanation, explain_all
-from opsweep.analysis.triage.grouping import Triage
 from opsweep.analysis.triage.groups import Group
+from opsweep.analysis.triage.overview import Triage
 from opsweep.errors import OpsweepError
 from opsweep.isolation import Template
 from opsweep.model import Result

@@ -15,6 +15,8 @@ from opsweep.analysis.triage.table import Table, factorize
 from opsweep.model import Result
 
 OP = Feature("op", ("op",))
+_FINISHED = ("mismatch", "memory")
+"""The kinds of failure in which the op gave a result."""
 _MOSTLY = 0.9
 _NOISY = 0.05
 _READABLE = 5
@@ -38,14 +40,14 @@ class Evidence:
         self._failed, self._finished = np.zeros((2, len(firsts)), bool)
         for key, members in self.failures.items():
             self._failed[self.case_of[members]] = True
-            self._finished[self.case_of[members]] |= key.kind == "mismatch"
+            self._finished[self.case_of[members]] |= key.kind in _FINISHED
 
     def cases(self, members: np.ndarray) -> np.ndarray:
         return np.unique(self.case_of[members])
 
     def clear_of(self, key: Signature, members: np.ndarray) -> np.ndarray:
         """The cases that surely lack a fault. Another failure may hide it, unless the op got further."""
-        clear = ~self._failed | (self._finished & (key.kind != "mismatch"))
+        clear = ~self._failed | (self._finished & (key.kind not in _FINISHED))
         clear[self.case_of[members]] = False
         return np.flatnonzero(clear)
 

@@ -50,7 +50,7 @@ def features_of(axis: str, path: str, value: Any) -> Readings:
     params, nested = (axis,), float(path != axis)
     whole = isinstance(value, dict | list | tuple) and not is_range(path)
     # "These three shapes" fits anything and explains nothing, so it must come last.
-    yield Feature(path, params, nested + 5 * whole), show(value)
+    yield Feature(path, params, nested + 5 if whole else nested), show(value)
     if is_shape(path, value):
         yield from _of_shape(path, params, value)
     elif is_range(path):

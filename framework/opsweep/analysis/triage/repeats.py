@@ -37,7 +37,7 @@ def repeatability(faults: Sequence[Fault]) -> tuple[str, str]:
         return "", ""
     word = next(each for each in _WORDS if seen[each] >= _NOTICEABLE * total)
     counts = [f"{seen[each]:,} {text}" for each, text in _WORDS.items() if seen[each]]
-    return word, f"of {total:,} vector{'s' * (total > 1)} run again, {'; '.join(counts)}"
+    return word, f"of {total:,} {'vector' if total == 1 else 'vectors'} run again, {'; '.join(counts)}"
 
 
 def _of_vector(results: list[Result]) -> str:

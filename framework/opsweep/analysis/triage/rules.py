@@ -42,7 +42,7 @@ class Condition(Struct, frozen=True):
             if not upper and bound == feature.absent:
                 return feature.name, UNSET
             text = f"at {'least' if upper else 'most'} {bound:{',' if isinstance(bound, int) else 'g'}}"
-            return feature.name, text + f" or {UNSET}" * (self.values[0] == feature.absent)
+            return feature.name, f"{text} or {UNSET}" if self.values[0] == feature.absent else text
         if not self._by_exclusion or self.values == (UNSET,):
             return feature.name, listing(_in_order(self.values), "or")
         if len(self.others) == 1:
@@ -95,10 +95,11 @@ class Rule(Struct, frozen=True):
             if clause not in exceptions:
                 inside = _phrases(clause, inner)
                 phrases.append(inside[0] if len(inside) == 1 else f"({f' {inner} '.join(inside)})")
-        text = f"{',' * any(' or ' in each for each in phrases[:-1])} {outer} ".join(phrases)
+        comma = "," if any(" or " in each for each in phrases[:-1]) else ""
+        text = f"{comma} {outer} ".join(phrases)
         for at, clause in enumerate(exceptions):
             spared = _phrases([each.negated() for each in clause], "and")
-            text += f", {'or ' * bool(at)}unless {' and '.join(spared)}"
+            text += f", {'or ' if at else ''}unless {' and '.join(spared)}"
         return text
 
 
@@ -113,7 +114,7 @@ def _phrases(conditions: Sequence[Condition], conjunction: str) -> list[str]:
     for subject, claim in (each.words() for each in conditions):
         subjects.setdefault((claim, "" if claim else subject), []).append(subject)
     return [
-        "both " * (len(names) == 2 and conjunction == "and")
+        ("both " if len(names) == 2 and conjunction == "and" else "")
         + listing(names, conjunction)
         + (f" {'are' if len(names) > 1 and conjunction == 'and' else 'is'} {claim}" if claim else "")
         for (claim, _), names in subjects.items()
@@ -121,4 +122,4 @@ def _phrases(conditions: Sequence[Condition], conjunction: str) -> list[str]:
 
 
 def _in_order(values: Sequence[str]) -> list[str]:
-    return sorted(values, key=lambda text: (not text.isdecimal(), len(text) * text.isdecimal(), text))
+    return sorted(values, key=lambda text: (0, len(text), text) if text.isdecimal() else (1, 0, text))

@@ -25,7 +25,7 @@ def command(
     """
     from opsweep.cli.output import emit, print_table, say
     from opsweep.store import open_store
-    from opsweep.tenstorrent.ttmetal.importing import import_files
+    from opsweep.tenstorrent.ttmetal.importer import import_files
 
     reports = import_files(paths, lambda: open_store(store, create=True), tag)
     emit(map(vars, reports), output_format, lambda rows: print_table(rows, ["file", "holds", "read", "new"]))

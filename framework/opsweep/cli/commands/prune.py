@@ -43,7 +43,7 @@ def command(
     from opsweep.errors import InputError, unknown
     from opsweep.query import find_run, run_record
     from opsweep.store import Filter, open_store
-    from opsweep.store.pruning import old_runs, parse_age
+    from opsweep.store.retention import old_runs, parse_age
 
     if older_than is None and keep is None and not run_ids:
         raise click.UsageError("say which runs: --older-than, --keep or --run-id")

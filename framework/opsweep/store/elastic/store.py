@@ -12,13 +12,21 @@ from msgspec.structs import replace
 
 from opsweep.errors import InputError, unknown
 from opsweep.model import Result, Run, Suite, Vector
+from opsweep.model.records import NO_RUN
 from opsweep.store.addresses import Address
 from opsweep.store.base import Count, Filter, NoStore, Store, as_counts, count_key
-from opsweep.store.elastic import documents, history
+from opsweep.store.elastic import documents
 from opsweep.store.elastic.cluster import PAGE, Cluster, Json, Write
-from opsweep.store.elastic.documents import RECORD_MAPPINGS, RESULT_MAPPINGS, VECTOR_MAPPINGS, digest
+from opsweep.store.elastic.documents import (
+    RECORD_MAPPINGS,
+    RESULT_MAPPINGS,
+    VECTOR_MAPPINGS,
+    digest,
+    with_properties,
+)
 from opsweep.store.elastic.filters import all_of, among, any_of, equal, none_of, of_results, starts_with
 from opsweep.store.elastic.latest import ORDER, columns, settle
+from opsweep.store.elastic.neighbours import find_neighbours
 from opsweep.store.intake import admitted, identity, pages
 from opsweep.store.upgrade import shrunk_result
 
@@ -30,7 +38,7 @@ _KEEP_THE_LATER = """
 if (params.document.opsweep.time > ctx._source.opsweep.time) {
     ctx._source.clear(); ctx._source.putAll(params.document);
 } else { ctx.op = 'noop'; }"""
-_SET_STATUS = "ctx._source.status = params.status; ctx._source.opsweep.archived = params.archived"
+_SET_STATUS = "ctx._source.putAll(params.fields); ctx._source.opsweep.archived = params.archived"
 
 
 class ElasticStore(Store):
@@ -42,7 +50,9 @@ class ElasticStore(Store):
         if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", prefix):
             raise InputError(f"an index prefix takes lower-case letters, digits and _.- but not {prefix!r}")
         self._cluster, self._indexes = Cluster(address), documents.Indexes(prefix)
-        self._history = history.History(self._cluster, self._indexes)
+        self._neighbours = others = find_neighbours(self._cluster, self._indexes)
+        self._vector_mappings = with_properties(VECTOR_MAPPINGS, (each.vector_properties for each in others))
+        self._result_mappings = with_properties(RESULT_MAPPINGS, (each.result_properties for each in others))
         self._runs: dict[str, Run | None] = {}
         self.url = self._cluster.url
         try:
@@ -111,6 +121,17 @@ class ElasticStore(Store):
         taken = [plainer[each.position] for each in self._cluster.bulk(plainer, [_CONFLICT], refresh)]
         return taken + [writes[each.position] for each in refused if each.status == _CONFLICT]
 
+    def _vector_document(self, suite: Suite, version: str, position: int, vector: Vector) -> Json:
+        theirs = _merged(each.vector_fields(suite, vector) for each in self._neighbours)
+        return theirs | {"opsweep": documents.vector_record(suite, version, position, vector)}
+
+    def _result_document(self, result: Result) -> Json:
+        document = {"opsweep": documents.result_record(result)}
+        if result.run_id == NO_RUN:  # dashboards must not count it
+            return document
+        run = self._run(result.run_id)
+        return _merged(each.result_fields(result, run) for each in self._neighbours) | document
+
     def put_suite(self, suite: Suite, vectors: Iterable[Vector]) -> None:
         index, version = self._indexes.vectors(suite.module), documents.version_of(suite)
         family = documents.family_of(suite)
@@ -118,11 +139,11 @@ class ElasticStore(Store):
         if version not in before:
             # Whoever writes the same version, at the same time or after a kill, writes the same documents.
             writes = (
-                Write("create", index, f"{version}-{at}", documents.vector_document(suite, version, at, each))
+                Write("create", index, f"{version}-{at}", self._vector_document(suite, version, at, each))
                 for at, each in enumerate(vectors)
             )
             for page in pages(writes, PAGE):
-                self._add(page, VECTOR_MAPPINGS, refresh=False)
+                self._add(page, self._vector_mappings, refresh=False)
             self._cluster.call(self._cluster.client.indices.refresh, index=index, ignore_unavailable=True)
         current = {key: each for key, each in before.items() if not each.archived and not suite.archived}
         after = {version: suite} | {
@@ -131,7 +152,8 @@ class ElasticStore(Store):
         self._put_records("Suite", after, family)
         for key, each in after.items():
             stale = all_of(equal("version", key), equal("archived", not each.archived))
-            params = {"status": documents.vector_status(each.archived), "archived": each.archived}
+            fields = _merged(other.archive_fields(each.archived) for other in self._neighbours)
+            params = {"fields": fields, "archived": each.archived}
             self._cluster.by_query("update", index, stale, script={"source": _SET_STATUS, "params": params})
 
     def suites(self) -> list[Suite]:
@@ -154,9 +176,12 @@ class ElasticStore(Store):
             yield Vector(each["id"], suite.module, suite.name, each["params"], each.get("invalid"))
 
     def put_run(self, run: Run) -> None:
-        if not self._history.has_run(run.id):
+        if not self._is_theirs(run.id):
             self._put_records("Run", {f"run {run.id}": run})
             self._runs[run.id] = run
+
+    def _is_theirs(self, run_id: str) -> bool:
+        return any(each.has_run(run_id) for each in self._neighbours)
 
     def _run(self, run_id: str) -> Run | None:
         if run_id not in self._runs:
@@ -164,13 +189,14 @@ class ElasticStore(Store):
         return self._runs[run_id]
 
     def runs(self) -> list[Run]:
-        found = [*self._records(Run), *(run for run, _ in self._history.runs.values())]
+        found = [*self._records(Run), *(run for each in self._neighbours for run in each.runs())]
         return sorted(found, key=lambda run: (run.started, run.id))
 
     def remove_run(self, run_id: str) -> None:
-        if self._history.has_run(run_id):
-            self._cluster.by_query("delete", self._indexes.all_results, self._history.runs.pop(run_id)[1])
-            return
+        for neighbour in self._neighbours:
+            if neighbour.has_run(run_id):
+                neighbour.remove_run(run_id)
+                return
         doomed = equal("run_id", run_id)
         for module in {each.module for each in self._counts(Filter(run_ids=(run_id,)))}:
             index = self._indexes.results(module)
@@ -181,19 +207,14 @@ class ElasticStore(Store):
         self._cluster.by_query("delete", self._indexes.records, {"term": {"key": f"run {run_id}"}})
 
     def append(self, results: Sequence[Result]) -> None:
-        own = (each for each in admitted(results) if not self._history.has_run(each.run_id))
+        own = (each for each in admitted(results) if not self._is_theirs(each.run_id))
         for page in pages(own, PAGE):
             indexes = {module: self._indexes.results(module) for module in {each.module for each in page}}
             writes = [
-                Write(
-                    "create",
-                    indexes[each.module],
-                    digest(*identity(each)),
-                    documents.result_document(each, self._run(each.run_id)),
-                )
+                Write("create", indexes[each.module], digest(*identity(each)), self._result_document(each))
                 for each in page
             ]
-            self._replace_older(self._add(writes, RESULT_MAPPINGS))
+            self._replace_older(self._add(writes, self._result_mappings))
             for module, index in indexes.items():
                 self._supersede(index, [each for each in page if each.module == module])
 
@@ -205,7 +226,7 @@ class ElasticStore(Store):
         misfits = self._cluster.bulk([update(each, each.body) for each in taken], [_BAD_DOCUMENT])
         again = [taken[each.position] for each in misfits]
         self._cluster.bulk(
-            [update(each, documents.without_free_fields(each.body, RESULT_MAPPINGS)) for each in again]
+            [update(each, documents.without_free_fields(each.body, self._result_mappings)) for each in again]
         )
 
     def _supersede(self, index: str, added: list[Result]) -> None:
@@ -231,9 +252,9 @@ class ElasticStore(Store):
                 yield from documents.read_results(page)
 
     def _earlier(self, chosen: Filter) -> Iterator[Result]:
-        if self._history.may_match(chosen):
+        for neighbour in (each for each in self._neighbours if each.may_match(chosen)):
             taken_over = {each[:2] for each in self._counts(Filter(latest=True))} if chosen.latest else set()
-            yield from self._history.results(chosen, taken_over)
+            yield from neighbour.results(chosen, taken_over)
 
     def _counts(self, chosen: Filter) -> list[Count]:
         one = len(chosen.modules) == 1
@@ -248,8 +269,15 @@ class ElasticStore(Store):
         return as_counts(totals + Counter(map(count_key, self._earlier(chosen))))
 
     def names(self) -> set[tuple[str, str, str, str]]:
-        theirs = {(module, suite, history.TAG, history.BACKEND) for module, suite in self._history.suites}
+        theirs = {name for each in self._neighbours for name in each.names()}
         return theirs | {each[:4] for each in self._counts(Filter(latest=True))}
 
     def close(self) -> None:
         self._cluster.client.close()
+
+
+def _merged(parts: Iterable[Json]) -> Json:
+    merged: Json = {}
+    for part in parts:
+        merged |= part
+    return merged

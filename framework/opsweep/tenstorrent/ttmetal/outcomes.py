@@ -1,5 +1,6 @@
 """What tt-metal's result formats have in common: statuses, messages, names and times."""
 
+import re
 from contextlib import suppress
 from datetime import datetime, timezone
 from functools import lru_cache
@@ -13,10 +14,12 @@ from opsweep.modules import Checkout, SweepFolder
 from opsweep.runner import Job
 from opsweep.runner.returns import read_return
 from opsweep.store.intake import storable
+from opsweep.store.upgrade import failure_in
 
 STAMP = "%Y-%m-%d_%H-%M-%S"
 BACKEND = "ttnn"
 _INVALID = "INVALID VECTOR: "
+_RAISED = re.compile(r"[\w.]+: ")
 _STATUSES: dict[str, Status] = {
     **{status: status for status in STATUSES},
     **dict.fromkeys(("ERROR", "COMPILE_FAILED", "RUN_FAILED", "GOLDEN_FAILED"), "FAIL_ASSERT_EXCEPTION"),
@@ -61,8 +64,13 @@ def _seconds(text: str) -> float | None:
     return None
 
 
-def read_outcome(status: Any, message: Any, exception: Any, suite: str) -> Outcome:
-    """`status` is as any version writes it: `TestStatus.PASS`, `pass`, `skipped`."""
+def read_outcome(
+    status: Any, message: Any, exception: Any, suite: str, raised: bool | None = None
+) -> Outcome:
+    """`status` is as any version writes it: `TestStatus.PASS`, `pass`, `skipped`.
+
+    `raised` says whether a failure is an exception, where the file tells.
+    """
     name = str(status).rpartition(".")[2].strip().upper()
     if name not in _STATUSES:
         raise unknown("status", str(status)[:80], _STATUSES)
@@ -75,8 +83,15 @@ def read_outcome(status: Any, message: Any, exception: Any, suite: str) -> Outco
     if text.startswith("DEVICE EXCEPTION"):
         return Outcome("NOT_RUN", "infrastructure", text)
     outcome = read_return((found in ("PASS", "XPASS"), text))
-    if outcome.kind and not (outcome.outputs and found in ("FAIL_ASSERT_EXCEPTION", "XFAIL")):
-        outcome = replace(outcome, kind="exception", outputs=())
+    if outcome.kind:
+        # The file may be one that opsweep 0.1 exported.
+        failure = failure_in("mismatch", text)
+        if raised is None:
+            judged = outcome.outputs or (
+                failure and failure.check not in (None, "pcc") and not _RAISED.match(text)
+            )
+            raised = not (judged and found in ("FAIL_ASSERT_EXCEPTION", "XFAIL"))
+        outcome = Outcome(found, "exception", text) if raised else replace(outcome, failure=failure)
     if suite.startswith("xfail"):
         found = "XFAIL" if outcome.kind else "XPASS"
     return replace(outcome, status=found)
@@ -90,7 +105,7 @@ def to_result(vector: Vector, outcome: Outcome, time: float, **fields: Any) -> R
 def output_text(result: Result) -> str:
     """A result's message, with its figures as tt-metal's comparisons word them."""
     if result.status == "NOT_RUN":
-        return _INVALID * (result.kind == "invalid") + result.message
+        return _INVALID + result.message if result.kind == "invalid" else result.message
     named = {"Max ATOL Delta": result.atol, "Max RTOL Delta": result.rtol, "PCC": result.pcc}
     figures = [f"{name}: {figure}" for name, figure in named.items() if figure is not None]
     stated = read_return((True, result.message)).outputs

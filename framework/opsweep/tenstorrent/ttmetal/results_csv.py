@@ -11,8 +11,6 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from opsweep.disk import read_text, replacing
 from opsweep.errors import InputError
 from opsweep.model import PASSES, Result, Run
@@ -73,16 +71,17 @@ def _row(case: Case, result: Result) -> list[Any]:
     args = {name: f"[{', '.join(items)}]" for name, items in listed.items()}
     args["output_mem_config"] = _memory(case.setup.output_buffer)
     args |= {name: repr(value) for name, value in case.args.items()}
-    ran = result.status != "NOT_RUN"
+    ran, output = result.status != "NOT_RUN", output_text(result)
+    if result.backend != BACKEND:  # no column would tell a model's verdict from a card's
+        output += f" [on {result.backend}]"
     cells = [
         case.vector.suite,
         str(case.shapes),
         "{" + ", ".join(f"{name!r}: {text}" for name, text in args.items()) + "}",
         result.data_seed,
         str(tuple(case.env.items())),
-        "skipped" if not ran else "completed" if result.kind in (None, "mismatch") else "error",
-        # The CSV has no column that would tell a model's verdict from a card's.
-        output_text(result) + f" [on {result.backend}]" * (result.backend != BACKEND),
+        "skipped" if not ran else "completed" if result.kind in (None, "mismatch", "memory") else "error",
+        output,
         "skip" if not ran else "pass" if result.status in PASSES else "fail",
     ]
     return list(map(csv_cell, cells))
@@ -141,12 +140,8 @@ def _read_row(row: dict[str, str], time: float) -> Result:
         raise InputError(f"pass/fail is {row['pass/fail']!r:.40}, not pass or fail")
     output = re.sub(r"^'(?=[-=+@])", "", row.get("test_output", ""))
     noted = _BACKEND_NOTE.search(output)
-    outcome = read_outcome(_VERDICTS[verdict], output[: noted.start()] if noted else output, None, "")
-    if verdict == "fail":
-        raised = row.get("status", "").lower() == "error"
-        outcome = (
-            replace(outcome, kind="exception", outputs=()) if raised else replace(outcome, kind="mismatch")
-        )
+    raised = row.get("status", "").lower() == "error"
+    outcome = read_outcome(_VERDICTS[verdict], output[: noted.start()] if noted else output, None, "", raised)
     vector = assemble(f"csv.{name}", name, _parameters(row).items())
     seed = _seed(row["data_seed"])
     return to_result(vector, outcome, time, data_seed=seed, backend=noted[1] if noted else BACKEND)

@@ -16,12 +16,13 @@ from hashlib import blake2b, sha256
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from opsweep.disk import file_name, replacing
 from opsweep.errors import InputError
-from opsweep.model import Result, Run, Vector
-from opsweep.store.intake import storable
+from opsweep.model import Failure, Kind, Result, Run, Vector
+from opsweep.store.intake import failure_fields, storable
 from opsweep.tenstorrent.ttmetal.assembly import assemble
 from opsweep.tenstorrent.ttmetal.notation import read_value
 from opsweep.tenstorrent.ttmetal.op_params import Unflattener, flatten
@@ -39,6 +40,13 @@ from opsweep.values import dumps, plain
 
 _BUFFERED = 5000
 _WRITTEN_AS = {"XPASS": "pass", "XFAIL": "fail_assert_exception", "NOT_RUN": "skipped"}
+
+
+class _Ours(msgspec.Struct):
+    """What tt-metal's records have no field for. It travels in their free `config`."""
+
+    kind: Kind
+    failure: Failure
 
 
 def is_results_export(data: Any) -> bool:
@@ -110,8 +118,14 @@ def _read_record(
         e2e_ms=_number(record.get("e2e_perf")),
         extra={name: value for name, value in extra.items() if value},
     )
-    config = record.get("config")
-    seed = config.get("data_seed") if isinstance(config, dict) else None
+    config = record["config"] if isinstance(record.get("config"), dict) else {}
+    if "opsweep" in config:
+        try:
+            ours = msgspec.convert(config["opsweep"], _Ours, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"config.opsweep is not as opsweep wrote it: {error}") from None
+        outcome = replace(outcome, kind=ours.kind, failure=ours.failure)
+    seed = config.get("data_seed")
     result = to_result(
         vector,
         outcome,
@@ -152,7 +166,8 @@ def write_results(folder: Path, results: Iterable[Result], runs: Sequence[Run]) 
             if (key := (result.module, result.suite)) not in suites:
                 suites[key] = Path(scratch, str(count))
             waiting.setdefault(suites[key], []).append(json.dumps(_record(result, run)) + "\n")
-            failed |= {run.id} if result.failed else set()
+            if result.failed or result.kind == "module":
+                failed.add(run.id)
             if count % _BUFFERED == 0:
                 _flush(waiting)
         _flush(waiting)
@@ -219,6 +234,9 @@ def _record(result: Result, run: Run) -> dict[str, Any]:
     perf = extra["device_perf"] if isinstance(extra.get("device_perf"), dict) else {}
     metrics = [(name, number) for name, value in perf.items() if (number := _number(value)) is not None]
     unresolved = result.params == dumps({"input_hash": extra.get("input_hash")})
+    config: dict[str, Any] = {} if result.data_seed is None else {"data_seed": result.data_seed}
+    if result.failure:
+        config["opsweep"] = {"kind": result.kind, "failure": failure_fields(result.failure)}
     return {
         "github_job_id": None,
         "full_test_name": result.module,
@@ -230,7 +248,7 @@ def _record(result: Result, run: Run) -> dict[str, Any]:
         "skipped": status == "skipped",
         "error_message": error,
         "error_hash": sha256(error.encode()).hexdigest() if error else None,
-        "config": None if result.data_seed is None else {"data_seed": result.data_seed},
+        "config": config or None,
         "frontend": "ttnn.op",
         "model_name": "n/a",
         "op_kind": result.module.partition(".")[0],

@@ -18,6 +18,10 @@ _EVERYTHING = Selection()
 _NARROWING = ("failed", "thinning", "vector_files", "origin")
 
 
+class NothingInCommon(InputError):
+    """No vector ran on both sides."""
+
+
 class Diff(Struct, frozen=True):
     before: str
     after: str
@@ -73,7 +77,7 @@ def diff(
     if not (old.modules & new.modules if verdicts_only else compared):
         empty = next((side for side in (new, old) if not side.modules), None)
         why = f"{empty.label} has no selected result" if empty else "no vector ran in both"
-        raise InputError(f"nothing to compare between {old.label} and {new.label}: {why}")
+        raise NothingInCommon(f"nothing to compare between {old.label} and {new.label}: {why}")
     changes = [each for each in changes if not verdicts_only or each.change != "added"]
     changes.sort(key=lambda each: (CHANGES.index(each.change), each.module, each.suite, each.vector_id))
     return Diff(old.label, new.label, compared, changes)

@@ -46,7 +46,8 @@ def accept(store: Store, path: Path, source: str, selection: Selection, *, afres
             key = (module, state.suite, state.vector_id, state.backend, state.arch)
             if state.ran:
                 entries[key], ran = _settled(_entry(module, state), before.get(key)), ran + 1
-            elif state.result and state.result.kind != "infrastructure":  # a dead device says nothing
+            # A dead device or a broken sweep says nothing of the op.
+            elif state.result and state.result.kind not in ("infrastructure", "module"):
                 entries.pop(key, None)
     side.check_names()
     if not ran:
