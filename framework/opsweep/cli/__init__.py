@@ -1,6 +1,7 @@
 """The `opsweep` command.
 
-Each module in `commands/` is one command, named `command`. They import what is slow inside the function.
+Each module in `commands/` is one command, named `command`. It parses, calls its function in `opsweep.api`
+and prints. Slow imports wait until after that call, so that the template process starts first.
 """
 
 import atexit
@@ -20,6 +21,21 @@ import opsweep
 from opsweep.errors import OpsweepError, unknown
 
 
+def _show_notices() -> None:
+    """What the library logs, such as which failure it picked, goes to stderr."""
+    import logging
+
+    class Said(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            from opsweep.cli.output import say
+
+            say(record.getMessage())
+
+    log = logging.getLogger("opsweep")
+    log.handlers, log.propagate = [Said()], False
+    log.setLevel(logging.INFO)
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [each.name.rstrip("_") for each in iter_modules([str(Path(__file__).with_name("commands"))])]
@@ -30,7 +46,7 @@ class _Commands(click.Group):
                 return None
             raise click.UsageError(str(unknown("command", cmd_name, names)), ctx)
         # A module can't be named after a keyword.
-        module = import_module(f"opsweep.cli.commands.{cmd_name}{'_' * (cmd_name == 'import')}")
+        module = import_module(f"opsweep.cli.commands.{'import_' if cmd_name == 'import' else cmd_name}")
         command: click.Command = module.command
         return command
 
@@ -42,6 +58,7 @@ class _Commands(click.Group):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
+        _show_notices()
         try:
             return super().invoke(ctx)
         except OpsweepError as error:

@@ -1,17 +1,34 @@
-"""Options that several commands share."""
+"""Options that several commands share. Each is named after its argument in the Python API."""
 
 from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 import click
 
 from opsweep.cli import completion
-from opsweep.model import Selection, read_selection
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _ELASTIC = "opsweep.elastic"
 SEED = click.IntRange(0)
+
+
+class Headed(click.Option):
+    """An option that a `Sectioned` command lists under a heading of its own."""
+
+    def __init__(self, *names: Any, heading: str, **settings: Any) -> None:
+        super().__init__(*names, **settings)
+        self.heading = heading
+
+
+class Sectioned(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for each in self.get_params(ctx):
+            if row := each.get_help_record(ctx):
+                sections.setdefault(each.heading if isinstance(each, Headed) else "Options", []).append(row)
+        for heading, rows in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(rows)
 
 
 def _or_before_the_command(ctx: click.Context, option: click.Parameter, value: str | None) -> str | None:
@@ -48,6 +65,10 @@ def listed(flag: str, name: str, metavar: str, help: str, **more: Any) -> Decora
     return click.option(flag, name, multiple=True, callback=_split, metavar=metavar, help=help, **more)
 
 
+def turns_off(flag: str, name: str, help: str) -> Decorator:
+    return click.option(flag, name, is_flag=True, callback=lambda _ctx, _option, given: not given, help=help)
+
+
 def combined(*decorators: Decorator) -> Decorator:
     def apply(function: Callable[..., Any]) -> Callable[..., Any]:
         for decorator in reversed(decorators):
@@ -79,7 +100,7 @@ places = combined(
         help="The sweep modules.  [default: OPSWEEP_SWEEPS, else ./sweeps, else the bundled suites]",
     ),
 )
-"""Gives the command `store` and `sweeps`, for `open_store` and `find_folder`."""
+"""Gives the command `store` and `sweeps`."""
 
 output_format = click.option(
     "--format",
@@ -95,10 +116,10 @@ thinning = combined(
     click.option("--strength", type=click.IntRange(1), metavar="T", help="Cover every T values together."),
 )
 
-_SUITES = [
+select_suites = combined(
     listed(
         "--module-name",
-        "modules",
+        "module",
         "NAME",
         "Modules, by name, dotted prefix or glob. Commas separate.",
         shell_complete=completion.modules,
@@ -106,41 +127,23 @@ _SUITES = [
     listed(
         "--skip-modules", "skip_modules", "NAME", "Modules to leave out.", shell_complete=completion.modules
     ),
-    listed("--suite-name", "suites", "NAME", "Suites, by name."),
+    listed("--suite-name", "suite", "NAME", "Suites, by name."),
     click.option("--tag", help="Keeps people's suites and results apart.  [default: write as you, read all]"),
-]
-_VECTORS = [
-    listed("--vector-id", "vector_ids", "ID", "Vectors, by any unique prefix of their id."),
+)
+select_vectors = combined(
+    select_suites,
+    listed("--vector-id", "vector_id", "ID", "Vectors, by any unique prefix of their id."),
     click.option("--where", multiple=True, metavar="PARAM=VALUE", help="Vectors with that value."),
-]
-_RESULTS = [
+)
+select_results = combined(
+    select_vectors,
     click.option("--run-id", metavar="ID", help="One run, by any unique prefix, or `last`."),
     click.option("--data-seed", type=SEED, metavar="N", help="Results with that seed, from any run."),
     click.option(
         "--backend", metavar="NAME", shell_complete=completion.backends, help="Results from that backend."
     ),
-    listed("--status", "statuses", "STATUS", "Results with that status. FAIL is every FAIL_* status."),
-    listed("--kind", "kinds", "KIND", "Results of that kind, such as mismatch or crash."),
-    click.option("--metric", "thresholds", multiple=True, metavar="BOUND", help="Results within 'pcc<0.99'."),
+    listed("--status", "status", "STATUS", "Results with that status. FAIL is every FAIL_* status."),
+    listed("--kind", "kind", "KIND", "Results of that kind, such as mismatch or crash."),
+    click.option("--metric", multiple=True, metavar="BOUND", help="Results within 'pcc<0.99'."),
     click.option("--all", is_flag=True, help="Every result on record, not each vector's latest."),
-]
-
-
-def _selection(options: list[Decorator], fields: tuple[str, ...]) -> Decorator:
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        @wraps(function)
-        def with_selection(**arguments: Any) -> Any:
-            given = {name: arguments.pop(name) for name in fields}
-            return function(selection=read_selection(**given), **arguments)
-
-        return combined(*options)(with_selection)
-
-    return decorate
-
-
-_SUITE_FIELDS = ("modules", "skip_modules", "suites", "tag")
-
-# Each gives the command one argument, `selection`.
-select_suites = _selection(_SUITES, _SUITE_FIELDS)
-select_vectors = _selection(_SUITES + _VECTORS, (*_SUITE_FIELDS, "vector_ids", "where"))
-select_results = _selection(_SUITES + _VECTORS + _RESULTS, Selection.__struct_fields__)
+)

@@ -4,7 +4,6 @@ import csv
 import json
 import os
 import re
-import shlex
 import shutil
 import sys
 import tempfile
@@ -14,9 +13,9 @@ from typing import Any
 
 import click
 
+from opsweep.api.reports import suggested_command
 from opsweep.query.records import axis_column, jsonable
 from opsweep.query.spreadsheet import csv_cell
-from opsweep.store.addresses import without_secrets
 from opsweep.values import show
 
 Record = Mapping[str, Any]
@@ -146,13 +145,5 @@ def say(text: str) -> None:
 
 
 def command_line(*words: str) -> str:
-    """A command to suggest, with the `--store` and `--sweeps` that the user gave, but never a password."""
     given = click.get_current_context().params
-    store = without_secrets(given.get("store") or "")
-    places = [
-        word
-        for flag, value in [("--store", store), ("--sweeps", given.get("sweeps"))]
-        if value
-        for word in (flag, value)
-    ]
-    return shlex.join(["opsweep", *words, *places])
+    return suggested_command(given.get("store"), given.get("sweeps"), *words)

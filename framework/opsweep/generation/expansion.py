@@ -30,7 +30,6 @@ SLOW_IMPORTS = (
     "numpy",
     "numpy.random",
     "torch",
-    "ttnn",
     "numba",
     "pandas",
     "pytest",

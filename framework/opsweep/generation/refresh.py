@@ -1,10 +1,16 @@
 """Bringing a store's suites up to date with their modules."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Literal
 
+from msgspec.structs import replace
+
+from opsweep.backends import backend_names, get_backend
 from opsweep.errors import InfrastructureError, InputError, OpsweepError
 from opsweep.generation.expansion import SLOW_IMPORTS, Expansion, ModuleInfo, expand_module
 from opsweep.generation.thinning import Thinning
@@ -15,7 +21,7 @@ from opsweep.settings import settings
 from opsweep.store import Store
 
 EXPANSION_TIMEOUT = 900.0
-_IMPORT = re.compile(rb"^[ \t]*(?:import|from) ([\w, ]+)", re.MULTILINE)
+_IMPORT = re.compile(rb"^[ \t]*(?:import ([\w, ]+)|from (\w+))", re.MULTILINE)
 _Expanded = Iterator[tuple[ModuleInfo, list[Expansion]]]
 
 
@@ -114,7 +120,8 @@ def _expand(
             continue
         info, expansions = answer
         template.preload(library for library in info.preload if library in SLOW_IMPORTS)
-        done.modules[name] = info
+        preload = dict.fromkeys((*_evident_imports(folder, name), *info.preload))
+        done.modules[name] = info = replace(info, preload=tuple(preload))
         done.errors += [f"module {name}, {each}" for each in expansions if isinstance(each, InputError)]
         yield info, [each for each in expansions if isinstance(each, Expansion)]
 
@@ -122,7 +129,22 @@ def _expand(
 def _evident_imports(folder: SweepFolder, name: str) -> list[str]:
     """What the module's source imports. The child would tell, but only after paying for it once more."""
     try:
-        imported = re.findall(r"\w+", b" ".join(_IMPORT.findall(folder.file(name).read_bytes())).decode())
+        statements = _IMPORT.findall(folder.file(name).read_bytes())
     except (InputError, OSError):  # the child reports it
         return []
-    return [library for library in SLOW_IMPORTS if library in imported]
+    imported = {
+        each.decode() for pair in statements for each in re.findall(rb"(?:^|,) *(\w+)", b"".join(pair))
+    }
+    others = imported - {*SLOW_IMPORTS, *sys.stdlib_module_names, "opsweep"}
+    found = [library for library in SLOW_IMPORTS if library in imported]
+    return found + sorted(others & _backend_libraries()) if others else found
+
+
+@cache
+def _backend_libraries() -> set[str]:
+    """This imports every backend, so it waits for a module that might need one."""
+    libraries: set[str] = set()
+    for name in backend_names():
+        with suppress(ImportError):  # an error only where that backend is chosen
+            libraries.update(get_backend(name).libraries)
+    return libraries

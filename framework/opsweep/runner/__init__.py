@@ -1,6 +1,5 @@
 """Running vectors in workers, and recording what comes of them."""
 
-from opsweep.runner.continuation import earlier_run
 from opsweep.runner.controller import Progress, RunReport, run_sweeps
 from opsweep.runner.executor import Executor
 from opsweep.runner.job import Job
@@ -16,6 +15,5 @@ __all__ = [
     "Replayer",
     "Request",
     "RunReport",
-    "earlier_run",
     "run_sweeps",
 ]

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,7 +22,6 @@ from opsweep.runner.continuation import continued, earlier_run, remaining, share
 from opsweep.runner.facts import facts
 from opsweep.runner.in_process import InProcess
 from opsweep.runner.job import Job, Workers
-from opsweep.runner.pinned import Pinned
 from opsweep.runner.pool import Pool
 from opsweep.runner.recorder import Recorder
 from opsweep.runner.request import Request
@@ -49,6 +49,10 @@ class RunReport:
     interrupted: bool = False
     undelivered: str = ""
     """Why the store doesn't have every result yet, if it doesn't."""
+    written: Sequence[Path] = ()
+    """The files that the request's `origin` asked for."""
+    planned: list[dict[str, Any]] | None = None
+    """Of a dry run: how many `vectors` each `module`, `suite` and `backend` would run."""
 
     def count(self, wanted: Callable[[Count], object] = lambda _: True) -> int:
         return sum(each.results for each in self.counts if wanted(each))
@@ -62,6 +66,8 @@ class RunReport:
 
     @property
     def exit_status(self) -> int:
+        if self.planned is not None:
+            return 2 if self.errors else 0
         if self.interrupted:
             return 130
         if self.undelivered or self.count(lambda each: each.kind == "infrastructure"):
@@ -75,34 +81,44 @@ class RunReport:
 
 
 def run_sweeps(
-    store: Store,
+    store: Store | None,
     template: Template,
     request: Request,
     *,
     run_id: str | None = None,
     resume: bool = False,
-    pinned: Sequence[Pinned] | None = None,
+    dry_run: bool = False,
     workers: int | None = None,
     in_process: bool = False,
     ray: str | None = None,
     progress: Progress | None = None,
 ) -> RunReport:
-    """`run_id` names the run to resume, or else the new one. Shards that name the same run share it."""
+    """`run_id` names the run to resume, or else the new one. Shards that name the same run share it.
+
+    Only a dry run does without a store.
+    """
     progress = progress or Progress()
     if in_process and ray:
         raise InputError("choose one of --in-process and --ray")
     if request.backend:
         get_backend(request.backend)
     request = request.absolute()
-    if run := earlier_run(store, request, run_id, resume):
+    if run := earlier_run(store, request, run_id, resume) if store else None:
         request = continued(request, run)
     request = replace(
         request, selection=replace(request.selection, tag=request.selection.tag or settings().tag)
     )
     folder = find_folder(request.sweeps)
-    schedule = make_schedule(store, folder, template, request, pinned)
+    schedule = make_schedule(store, folder, template, request, dry_run=dry_run)
     if not schedule.parts:
         raise InputError("\n".join(schedule.errors))
+    if dry_run or not store:
+        parts = remaining(schedule.parts, store, run.id) if store and run else schedule.parts
+        planned = [
+            {"module": part.module.name, "suite": part.suite, "backend": part.backend, "vectors": part.size}
+            for part in parts
+        ]
+        return RunReport(run or Run("", time.time()), [], schedule.errors, planned=planned)
     fresh = _new_run(run_id, folder, request, [job for job, _ in _jobs(schedule, folder, request)])
     if request.shard and not run and not run_id:
         run_id, run = shared_run(store, request, fresh.commit, schedule.parts)
@@ -120,9 +136,9 @@ def run_sweeps(
                     progress.start(run, schedule)
                 _run_job(pool, parts, request, recorder, progress)
         recorder.put_run(run := replace(run, finished=time.time()))
-    return RunReport(
-        run, recorder.counts(run.id), schedule.errors, run.finished is None, recorder.undelivered
-    )
+    counts = recorder.counts(run.id)
+    written = schedule.files.write(store, run, resume or bool(request.shard)) if schedule.files else ()
+    return RunReport(run, counts, schedule.errors, run.finished is None, recorder.undelivered, written)
 
 
 def _workers(

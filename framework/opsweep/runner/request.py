@@ -28,7 +28,7 @@ class Request(msgspec.Struct, frozen=True):
     failed: bool = False
     vector_files: tuple[str, ...] = ()
     origin: str = ""
-    """Where a front end got its pinned vectors, so that it can supply them again."""
+    """Another tool's files that hold the vectors or get the results, as an extension reads them."""
     timeout: float | None = None
     perf: bool = False
     device_perf: bool = False

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from msgspec.structs import replace
 
 from opsweep import query
 from opsweep.backends import DEFAULT_BACKEND
 from opsweep.errors import InputError
+from opsweep.extensions import extension, with_our_ids
 from opsweep.generation import Expansion, Generation, ModuleInfo, describe_modules, generate
 from opsweep.isolation import Template
-from opsweep.model import FAILURES, Selection, Task, Vector
+from opsweep.model import FAILURES, Run, Selection, Task, Vector
 from opsweep.modules import Sweep, SweepFolder
 from opsweep.runner.pinned import Pinned, read_pinned
 from opsweep.runner.request import Request
@@ -33,6 +35,18 @@ class Part:
     tasks: Callable[[], Iterable[Task]]
 
 
+class Files(Protocol):
+    """Another tool's files, which a request's `origin` names."""
+
+    pinned: list[Pinned] | None
+    """The vectors, if they come from there."""
+    selection: Selection
+    """The request's, in terms of those vectors."""
+    errors: list[str]
+
+    def write(self, store: Store, run: Run, resumed: bool) -> Sequence[Path]: ...
+
+
 @dataclass
 class Schedule:
     parts: list[Part] = field(default_factory=list)
@@ -40,6 +54,7 @@ class Schedule:
     warnings: list[str] = field(default_factory=list)
     loose: bool = False
     """The vectors were named one by one, and didn't just come from their suites."""
+    files: Files | None = None
 
     @property
     def size(self) -> int:
@@ -55,11 +70,13 @@ def make_schedule(
     folder: SweepFolder,
     template: Template,
     request: Request,
-    pinned: Sequence[Pinned] | None = None,
     *,
     dry_run: bool = False,
 ) -> Schedule:
-    """Generates what is missing or stale on the way. `pinned` vectors stand in for the request's own."""
+    """Generates what is missing or stale on the way."""
+    files: Files | None = extension("files of a run")(request) if request.origin else None
+    pinned, selection = (files.pinned, files.selection) if files else (None, request.selection)
+    request = replace(request, selection=with_our_ids(store, selection) if store else selection)
     planner = _Planner(store, folder, template, request, dry_run)
     if pinned is None and request.vector_files:
         pinned = [each for file in request.vector_files for each in read_pinned(Path(file))]
@@ -71,6 +88,8 @@ def make_schedule(
         raise InputError("nothing to run: no vector matches the selection")
     if request.shard and not request.failed:
         schedule.parts = _shard(schedule.parts, *request.shard)
+    if files:
+        schedule.files, schedule.errors = files, files.errors + schedule.errors
     return schedule
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import opsweep
 from opsweep.cli import options, subject_options
 
 
@@ -24,32 +25,29 @@ Examples:
 )
 @options.output_format
 def command(
-    dtypes: tuple[str, ...], ulp: float | None, plot: Path | None, output_format: str, **given: Any
+    op: str | None,
+    op_argument: str | None,
+    ulp: float | None,
+    store: str | None,
+    output_format: str,
+    **given: Any,
 ) -> None:
     """Measure a unary op's error on every 16-bit input.
 
     Runs it on all 65,536 values of bfloat16 or float16, and gives the error in ULP by input range and on
     special values. Correct rounding is within 0.5 ULP.
     """
-    from opsweep.isolation import Template
+    found = opsweep.accuracy(subject_options.named_op(op, op_argument), **given)
 
-    with Template() as template:
-        from opsweep.analysis.accuracy import DTYPES, accuracy
-        from opsweep.analysis.plots import check_plot_path, save_plot
-        from opsweep.cli.output import emit, say
+    from opsweep.cli.output import emit, say
 
-        if plot:
-            check_plot_path(plot)
-        subject = subject_options.read_subject(given)
-        found = [accuracy(template, subject, each, timeout=given["timeout"]) for each in dtypes or DTYPES[:1]]
     records = [each.record() for each in found]
     if output_format == "csv":
         names = ("op", "backend", "dtype")
         records = [{name: each[name] for name in names} | band for each in records for band in each["bands"]]
     emit(records, output_format, _show)
-    if plot:
-        save_plot(plot, found)
-        say(f"wrote {plot}")
+    if given["plot"]:
+        say(f"wrote {given['plot']}")
     if ulp is not None and (worst := max(each.worst_ulp for each in found)) > ulp:
         say(f"the worst error, {worst:.3g} ULP, is past the limit of {ulp:g}")
         raise click.exceptions.Exit(1)
@@ -65,7 +63,8 @@ def _show(records: Iterable[Any]) -> None:
         }
 
     for at, each in enumerate(records):
-        click.echo("\n" * bool(at), nl=False)
+        if at:
+            click.echo()
         print_text(
             f"{each['op']} in {each['dtype']} on {each['backend']}: at worst {each['worst_ulp']:.3g} ULP"
         )

@@ -1,10 +1,10 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
+import opsweep
 from opsweep.cli import options
-from opsweep.errors import InputError
-from opsweep.model import Selection
 
 
 @click.command(
@@ -26,31 +26,16 @@ Examples:
     metavar="FILE",
     help="[default: the `baseline` setting, else results/baseline.jsonl]",
 )
-@click.option("--replace", "afresh", is_flag=True, help="Keep nothing of what the file holds.")
-def command(
-    source: str | None,
-    store: str | None,
-    sweeps: str | None,
-    selection: Selection,
-    run_id: str | None,
-    output: Path | None,
-    afresh: bool,
-) -> None:
+@click.option("--replace", is_flag=True, help="Keep nothing of what the file holds.")
+def command(sweeps: str | None, **given: Any) -> None:
     """Accept results as the baseline that `diff` checks.
 
     SOURCE is a run, a commit or a backend, and `last` by default. Vectors that it doesn't cover keep their
     lines in the file.
     """
-    from opsweep.analysis.baseline import baseline_path
-    from opsweep.analysis.diff import accept
     from opsweep.cli.output import say
-    from opsweep.store import open_store
 
-    if source and run_id:
-        raise InputError("give SOURCE or --run-id, not both")
-    path = output or baseline_path()
-    with open_store(store) as opened:
-        done = accept(opened, path, f"run:{run_id}" if run_id else source or "last", selection, afresh=afresh)
-    dropped = f"; {done.dropped:,} dropped" * bool(done.dropped)
+    path, done = opsweep.baseline(**given)
+    dropped = f"; {done.dropped:,} dropped" if done.dropped else ""
     failures = f"{done.failures:,} fail ({done.new_failures:,} newly accepted)"
     say(f"{path} has {done.source}: {done.passes:,} pass, {failures}{dropped}")

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
+import opsweep
 from opsweep.cli import options
-from opsweep.model import Selection
 
 _PAGE = 10
 
@@ -42,15 +42,7 @@ Examples:
 )
 @options.output_format
 def command(
-    before: str | None,
-    after: str,
-    store: str | None,
-    sweeps: str | None,
-    selection: Selection,
-    fail_on: tuple[str, ...],
-    drift: float,
-    limit: int,
-    output_format: str,
+    sweeps: str | None, fail_on: tuple[str, ...], limit: int, output_format: str, **given: Any
 ) -> None:
     """Show what changed between runs, commits or backends.
 
@@ -58,16 +50,14 @@ def command(
     AFTER is `last` by default, and BEFORE the run before it. The exit status is 1 if a vector newly fails,
     fails differently, stopped running or is missing.
     """
-    from opsweep.analysis.diff import CHANGES, REGRESSIONS, diff
+    from opsweep.analysis.diff import CHANGES, REGRESSIONS
     from opsweep.cli.output import emit, say
     from opsweep.errors import unknown
-    from opsweep.store import open_store
 
     gating = {*REGRESSIONS, *(name.lower().replace("-", "_") for name in fail_on)}
     for name in gating - set(CHANGES):
         raise unknown("change", name, CHANGES)
-    with open_store(store) as opened:
-        found = diff(opened, before, after, selection, drift=drift)
+    found = opsweep.diff(**given)
     emit((each.record() for each in found.changes), output_format, lambda rows: _show(rows, limit))
     counts = found.counts()
     told = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())

@@ -2,10 +2,8 @@ from typing import Any
 
 import click
 
+import opsweep
 from opsweep.cli import options
-from opsweep.model import Selection
-
-_IDENTITY = ("run_id", "vector_id", "module", "suite", "params", "backend", "data_seed", "status", "message")
 
 
 @click.command(
@@ -27,38 +25,16 @@ Examples:
     help="How long the replay may take.  [default: 120]",
 )
 @options.output_format
-def command(
-    store: str | None,
-    sweeps: str | None,
-    selection: Selection,
-    device: str | None,
-    timeout: float,
-    output_format: str,
-) -> None:
+def command(output_format: str, **given: Any) -> None:
     """Say where one failure's error comes from.
 
     Replays the vector, and splits its error into rounding the inputs, rounding the output, tile padding
     and the kernel. Of several selected failures it takes the first, and unexpected ones before XFAIL.
     """
-    from opsweep.analysis.explain import explain
-    from opsweep.analysis.failures import find_failures
-    from opsweep.cli.output import print_csv, print_json, say
-    from opsweep.isolation import Template
-    from opsweep.modules import find_folder
-    from opsweep.query import result_record
-    from opsweep.runner import Request
-    from opsweep.store import open_store
+    record = opsweep.explain(**given).record()
 
-    with Template() as template:
-        with open_store(store) as opened:
-            failure, *others = find_failures(opened, selection, "explain", 2)
-            device = device or Request.by_run(opened)[failure.run_id].device
-        if others:
-            say(f"Several failures match. This is {failure.vector_id}; --vector-id picks another.")
-        folder = find_folder(sweeps)
-        found = explain(template, folder, failure, device, timeout)
-    whole = result_record(failure)
-    record = {name: whole[name] for name in _IDENTITY} | found.record()
+    from opsweep.cli.output import print_csv, print_json
+
     if output_format == "csv":
         print_csv([record])
     else:
@@ -90,7 +66,7 @@ def _show(record: Any) -> None:
     if record["worst"]:
         _show_elements("Worst elements", record["worst"])
     if block := record["block"]:
-        padding = f", with {block['padding']} places of padding" * bool(block["padding"])
+        padding = f", with {block['padding']} places of padding" if block["padding"] else ""
         _show_elements(f"The block of the worst element{padding}", block["elements"])
 
 

@@ -1,16 +1,15 @@
-from collections.abc import Iterable
-from contextlib import ExitStack, suppress
 from typing import Any
 
 import click
 
-from opsweep.cli import options, ttmetal_flags
-from opsweep.model import Selection
+import opsweep
+from opsweep.cli import options
+from opsweep.extensions import extension
 
 
 @click.command(
     "generate",
-    cls=ttmetal_flags.Command,
+    cls=options.Sectioned,
     epilog="""\b
 Examples:
   opsweep generate --dry-run
@@ -25,58 +24,25 @@ Examples:
 )
 @click.option("--dry-run", is_flag=True, help="Count the vectors, and store nothing.")
 @options.output_format
-@ttmetal_flags.generator
-def command(
-    store: str | None,
-    sweeps: str | None,
-    selection: Selection,
-    sample: int | None,
-    pairwise: bool,
-    strength: int | None,
-    seed: int,
-    dry_run: bool,
-    output_format: str,
-    clean: bool,
-    dump_file: bool,
-) -> None:
+@extension("generate options")
+def command(output_format: str, **given: Any) -> None:
     """Expand suites into the store.
 
     `run` does this by itself. Thinning that is given here stays until the suite is generated again.
     """
-    from opsweep.isolation import Template
+    thinned = given["sample"] or given["pairwise"] or given["strength"]
+    try:
+        suites = opsweep.generate(**given)
+    except opsweep.BrokenModules as error:
+        _show(error.done, output_format, thinned, given["dry_run"])
+        raise
+    _show(suites, output_format, thinned, given["dry_run"])
 
-    if clean and not selection.modules:
-        raise click.UsageError("--clean needs --module-name")
-    with ExitStack() as stack:
-        template = stack.enter_context(Template())
 
-        from opsweep.cli.output import Record, emit, print_table, say
-        from opsweep.errors import InputError
-        from opsweep.generation import Expansion, Thinning, generate
-        from opsweep.modules import find_folder
-        from opsweep.store import NoStore, open_store
+def _show(suites: list[Any], output_format: str, thinned: bool, dry_run: bool) -> None:
+    from opsweep.cli.output import emit, print_table, say
 
-        thinning = Thinning.of(sample, strength, seed, pairwise)
-        folder = find_folder(sweeps)
-        opened = None
-        with suppress(NoStore):
-            opened = stack.enter_context(open_store(store, create=not dry_run))
-        if clean and opened and not dry_run:
-            selection.pick_modules(folder.names(), f"in {folder.path}")
-            ttmetal_flags.clean(opened, selection)
-        dumped: list[Expansion] = []
-        keep = dumped.append if dump_file and not dry_run else None
-        done = generate(opened, folder, selection, template, thinning, dry_run=dry_run, on_suite=keep)
-    if dumped:
-        ttmetal_flags.dump(dumped, sweeps)
-
-    def table(records: Iterable[Record]) -> None:
-        if done.suites:
-            print_table(
-                records, ["module", "suite", *["product"] * bool(thinning), "vectors", "invalid", "change"]
-            )
-
-    records: list[dict[str, Any]] = [
+    records = [
         {
             "module": each.suite.module,
             "suite": each.suite.name,
@@ -86,14 +52,16 @@ def command(
             "invalid": each.suite.invalid,
             "change": each.change,
         }
-        for each in done.suites
+        for each in suites
     ]
-    emit(records, output_format, table)
-    for each in done.suites:
+    columns = ["module", "suite", "product", "vectors", "invalid", "change"]
+    if not thinned:
+        columns.remove("product")
+    if suites or output_format != "table":
+        emit(records, output_format, lambda rows: print_table(rows, columns))
+    for each in suites:
         if each.warning:
             say(f"warning: module {each.suite.module}, suite {each.suite.name!r}: {each.warning}")
-    if done.suites:
-        total = sum(each.suite.size for each in done.suites)
-        say(f"{total:,} vectors in {len(done.suites):,} suite(s)" + "; nothing was stored" * dry_run)
-    if done.errors:
-        raise InputError("\n".join(done.errors))
+    if suites:
+        total = f"{sum(each.suite.size for each in suites):,} vectors in {len(suites):,} suite(s)"
+        say(f"{total}; nothing was stored" if dry_run else total)

@@ -1,7 +1,9 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
+import opsweep
 from opsweep.cli import options
 
 
@@ -16,20 +18,16 @@ Examples:
 @options.places
 @click.option("--tag", help="Store under this tag.  [default: the vectors' own, else you]")
 @options.output_format
-def command(
-    paths: tuple[Path, ...], store: str | None, sweeps: str | None, tag: str | None, output_format: str
-) -> None:
+def command(sweeps: str | None, output_format: str, **given: Any) -> None:
     """Store tt-metal's vectors, results and CSV files.
 
     Importing a file again changes nothing, and neither does an import that is refused.
     """
     from opsweep.cli.output import emit, print_table, say
-    from opsweep.store import open_store
-    from opsweep.tenstorrent.ttmetal.importer import import_files
 
-    reports = import_files(paths, lambda: open_store(store, create=True), tag)
-    emit(map(vars, reports), output_format, lambda rows: print_table(rows, ["file", "holds", "read", "new"]))
-    if unknown := sum(each.unknown for each in reports):
+    files = opsweep.import_files(**given)
+    emit(files, output_format, lambda rows: print_table(rows, ["file", "holds", "read", "new"]))
+    if unknown := sum(each["unknown"] for each in files):
         say(
             f"warning: {unknown:,} results have only an input_hash; no file or stored suite has their vectors"
         )

@@ -1,5 +1,8 @@
+from typing import Any
+
 import click
 
+import opsweep
 from opsweep.cli import options
 
 
@@ -27,13 +30,12 @@ Examples:
 )
 @click.option("--backend", metavar="NAME", help="The op library to write the dtypes and layouts for.")
 @options.places
-def command(name: str, store: str | None, sweeps: str | None, **wanted: str | None) -> None:
+def command(name: str, store: str | None, **given: Any) -> None:
     """Write a sweep module for an op or for your own kernel.
 
     NAME is the module's dotted name under the sweeps folder, which is made if it is missing.
     """
     from opsweep.cli.output import command_line, say
-    from opsweep.scaffold import new_sweep
 
-    click.echo(new_sweep(name, sweeps, **wanted))
+    click.echo(opsweep.new_sweep(name, **given))
     say(f"next: {command_line('run', '--module-name', name)}")

@@ -3,8 +3,8 @@ from typing import Any
 
 import click
 
-from opsweep.cli import options, ttmetal_flags
-from opsweep.model import Selection
+import opsweep
+from opsweep.cli import options
 
 _PAGE = 50
 _VIEWS = {
@@ -34,14 +34,7 @@ Examples:
     "--limit", type=click.IntRange(0), metavar="N", help=f"0 for no limit.  [default: {_PAGE} in a table]"
 )
 @options.output_format
-def command(
-    view: str,
-    store: str | None,
-    sweeps: str | None,
-    selection: Selection,
-    limit: int | None,
-    output_format: str,
-) -> None:
+def command(view: str, sweeps: str | None, limit: int | None, output_format: str, **given: Any) -> None:
     """Look at stored results, vectors and runs.
 
     Results are each vector's latest, unless told otherwise.
@@ -57,8 +50,6 @@ def command(
     """
     from opsweep.cli import views
     from opsweep.cli.output import emit, say
-    from opsweep.query.views import VIEWS
-    from opsweep.store import open_store
 
     if limit is None:
         limit = _PAGE if output_format == "table" and view != "summary" else 0
@@ -74,7 +65,5 @@ def command(
         if not shown:
             say("No failures match." if view == "failures" else "Nothing matches.")
 
-    with open_store(store) as opened:
-        selection = ttmetal_flags.with_input_hashes(opened, selection)
-        records = VIEWS[view](opened, selection, limit + 1 if limit else None)
-        emit(page(records), output_format, getattr(views, _VIEWS[view]))
+    found = opsweep.records(view, limit=limit + 1 if limit else 0, **given)
+    emit(page(found), output_format, getattr(views, _VIEWS[view]))

@@ -1,8 +1,10 @@
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import click
 
+import opsweep
 from opsweep.cli import subject_options
 
 _LIMIT = click.FloatRange(0)
@@ -29,7 +31,9 @@ Examples:
     help="Whether the reference sees the inputs as stored or as drawn.  [default: stored]",
 )
 @click.option("--operand", metavar="NAME", help="Vary only this one, such as input_b.  [default: all inputs]")
-@click.option("--repeat", type=click.IntRange(1), default=3, metavar="N", help="Seeds a range.  [default: 3]")
+@click.option(
+    "--repeat", type=click.IntRange(1), default=3, metavar="N", help="Seeds per range.  [default: 3]"
+)
 @click.option(
     "--format",
     "output_format",
@@ -38,31 +42,21 @@ Examples:
     help="How to print the data.  [default: table]",
 )
 def command(
-    dtypes: tuple[str, ...], operand: str | None, repeat: int, output_format: str, **given: Any
+    op: str | None, op_argument: str | None, store: str | None, output_format: str, **given: Any
 ) -> None:
     """Find the input range in which an op works.
 
     For each dtype, the widest ranges in which it meets the thresholds, or with none, the default verdict.
     """
-    from opsweep.isolation import Template
+    found = opsweep.working_ranges(subject_options.named_op(op, op_argument), **given)
 
-    with Template() as template:
-        from msgspec.structs import asdict
+    from msgspec.structs import asdict
 
-        from opsweep.analysis.ranges import working_ranges
-        from opsweep.cli.output import emit
+    from opsweep.cli.output import emit
 
-        stated = {name: given[name] for name in ("pcc", "atol", "rtol", "ulp", "reference")}
-        subject = subject_options.read_subject(given, **stated)
-        found = working_ranges(
-            template, subject, dtypes, operand=operand, seeds=repeat, timeout=given["timeout"]
-        )
     markdown = output_format == "markdown"
-    emit(
-        map(asdict, found),
-        "table" if markdown else output_format,
-        lambda rows: _show(rows, operand, markdown),
-    )
+    show = partial(_show, operand=given["operand"], markdown=markdown)
+    emit(map(asdict, found), "table" if markdown else output_format, show)
 
 
 def _show(records: Iterable[Any], operand: str | None, markdown: bool) -> None:

@@ -1,9 +1,10 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
+import opsweep
 from opsweep.cli import options
-from opsweep.model import Selection
 
 _LIMIT = 100
 
@@ -35,44 +36,22 @@ Examples:
 @click.option(
     "--issue", is_flag=True, help="Write a Markdown bug report on the first failure, test included."
 )
-def command(
-    store: str | None, sweeps: str | None, selection: Selection, output: Path | None, limit: int, issue: bool
-) -> None:
+def command(output: Path | None, issue: bool, **given: Any) -> None:
     """Write a pytest file for the selected failures.
 
     Each test holds its parameters and seed, needs no store, and passes once its bug is fixed. Expected
     failures count where the selection has no others.
     """
+    text, results = opsweep.reproduce(output, issue=issue, **given)
+
     import shlex
 
     from opsweep.cli.output import say
-    from opsweep.isolation import Template
-    from opsweep.modules import find_folder
-    from opsweep.repro import write_repro
-    from opsweep.repro.choosing import choose, save
-    from opsweep.store import open_store
 
-    with Template() as template, open_store(store) as opened:
-        chosen = choose(opened, selection, 1 if issue else limit)
-        folder = find_folder(sweeps)
-        beside = output.parent if output and not issue else None
-        repro = write_repro(
-            chosen.results, folder, requests=chosen.requests, beside=beside, template=template
-        )
-        text = repro.source
-        if issue:
-            from opsweep.analysis.issue import write_issue
-
-            text = write_issue(opened, template, folder, chosen.results[0], text)
-    for warning in repro.warnings:
-        say(f"warning: {warning}")
-    if chosen.more and not issue:
-        say(f"There are more than these {limit} failures; --limit 0 takes them all.")
     if output is None:
         click.echo(text, nl=False)
-        return
-    save(output, text)
-    count = len(chosen.results)
-    say(f"wrote {'a bug report' if issue else f'{count} test' + 's' * (count > 1)} to {output}")
-    if not issue:
+    elif issue:
+        say(f"wrote a bug report to {output}")
+    else:
+        say(f"wrote {len(results)} {'test' if len(results) == 1 else 'tests'} to {output}")
         say(f"next: {shlex.join(['pytest', str(output)])}")

@@ -1,11 +1,28 @@
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing
+from functools import cached_property
 from typing import Any
 
 import click
-from msgspec.structs import replace
 
-from opsweep.cli import completion, options, ttmetal_flags
-from opsweep.model import Selection
+import opsweep
+from opsweep.cli import completion, options
+from opsweep.extensions import extension
+
+
+class _LateProgress:
+    """A `ShownProgress` from its first use, since it imports the runner and the template must start first."""
+
+    def __init__(self, bar: bool) -> None:
+        self._bar = bar
+
+    @cached_property
+    def _shown(self) -> Any:
+        from opsweep.cli.progress import ShownProgress
+
+        return ShownProgress(self._bar)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._shown, name)
 
 
 def _shard(_ctx: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -19,7 +36,7 @@ def _shard(_ctx: click.Context, _option: click.Parameter, text: str | None) -> t
 
 @click.command(
     "run",
-    cls=ttmetal_flags.Command,
+    cls=options.Sectioned,
     epilog="""\b
 Examples:
   opsweep run --module-name quickstart
@@ -31,7 +48,7 @@ Examples:
 @options.places
 @options.select_vectors
 @click.option("--failed", is_flag=True, help="Run the failures on record again, with the data they had.")
-@click.option("--vectors", "vector_files", multiple=True, metavar="FILE", help="Replay pinned vectors.")
+@click.option("--vectors", multiple=True, metavar="FILE", help="Replay pinned vectors.")
 @options.thinning
 @click.option(
     "--backend",
@@ -41,7 +58,7 @@ Examples:
 )
 @click.option("--device", metavar="NAME", help="The backend's device, such as cpu or cuda.")
 @click.option(
-    "--workers", type=click.IntRange(1, 4096), metavar="N", help="[default: one a core, or a device]"
+    "--workers", type=click.IntRange(1, 4096), metavar="N", help="[default: one per core, or per device]"
 )
 @click.option("--in-process", is_flag=True, help="Run here, for a debugger. No timeout, no isolation.")
 @click.option("--seed", type=options.SEED, metavar="N", help="Varies every vector's data.  [default: 0]")
@@ -64,93 +81,30 @@ Examples:
 @click.option("--watcher", is_flag=True, help="Turn the device watcher on (ttnn).")
 @click.option("--dry-run", is_flag=True, help="Count what would run, and store nothing.")
 @options.output_format
-@ttmetal_flags.runner
-def command(
-    store: str | None,
-    selection: Selection,
-    sample: int | None,
-    pairwise: bool,
-    strength: int | None,
-    workers: int | None,
-    in_process: bool,
-    data_seed: int | None,
-    resume: bool,
-    run_id: str | None,
-    ray: str | None,
-    dry_run: bool,
-    output_format: str,
-    flags: ttmetal_flags.RunnerFlags,
-    **asked: Any,
-) -> None:
+@extension("run options")
+def command(output_format: str, **given: Any) -> None:
     """Generate what is missing or stale, run it, and store the results."""
-    from opsweep.isolation import Template
+    progress: Any = _LateProgress(bar=not given["in_process"])
+    with closing(progress):
+        try:
+            report = opsweep.run(progress=progress, **given)
+        except opsweep.Interrupted as stopped:
+            report = stopped.report
 
-    with ExitStack() as stack:
-        template = stack.enter_context(Template())  # first, so that it starts up beside the imports below
-        template.preload(["opsweep.runner.worker"])
-
-        from opsweep import query
-        from opsweep.cli import views
-        from opsweep.cli.output import emit, say
-        from opsweep.cli.progress import ShownProgress
-        from opsweep.generation import Thinning
-        from opsweep.runner import Request, run_sweeps
-        from opsweep.store import NoStore, open_store
-
-        selection = replace(selection, data_seed=data_seed)
-        if asked["failed"] and not resume:
-            selection, run_id = replace(selection, run_id=run_id), None
-        thinning = Thinning.of(sample, strength, asked["seed"], pairwise)
-        origin = flags.origin(asked["sweeps"], absolute=not asked["shard"])
-        request, opened = Request(selection, thinning=thinning, origin=origin, **asked), None
-        with suppress(NoStore):
-            opened = stack.enter_context(open_store(flags.store(store), create=not dry_run))
-        request, files = ttmetal_flags.from_files(opened, request, run_id, resume)
-        pinned, refused = (files.pinned, files.errors) if files else (None, [])
-        if dry_run or not opened:
-            _print_plan(opened, template, request, pinned, refused, output_format)
-            return
-        for error in refused:
-            say(f"error: {error}")
-        with closing(ShownProgress(bar=not in_process)) as progress:
-            report = run_sweeps(
-                opened,
-                template,
-                request,
-                run_id=run_id,
-                resume=resume,
-                pinned=pinned,
-                workers=workers,
-                in_process=in_process,
-                ray=ray,
-                progress=progress,
-            )
-        report.errors.extend(refused)
-        written = files.write(opened, report.run, resume or bool(request.shard)) if files else ()
-    emit(
-        [{"run_id": report.run.id, **each} for each in query.summary(report.counts)],
-        output_format,
-        views.summary,
-    )
-    flags.report(written, query.tally(report.counts)["statuses"])
-    progress.sum_up(report)
-    raise click.exceptions.Exit(report.exit_status)
-
-
-def _print_plan(
-    store: Any, template: Any, request: Any, pinned: Any, refused: list[str], output_format: str
-) -> None:
+    from opsweep import query
+    from opsweep.cli import views
     from opsweep.cli.output import emit, print_table, say
-    from opsweep.errors import InputError
-    from opsweep.modules import find_folder
-    from opsweep.runner.schedule import make_schedule
 
-    schedule = make_schedule(store, find_folder(request.sweeps), template, request, pinned, dry_run=True)
-    records = [
-        {"module": part.module.name, "suite": part.suite, "backend": part.backend, "vectors": part.size}
-        for part in schedule.parts
-    ]
-    emit(records, output_format, lambda rows: print_table(rows, ["module", "suite", "backend", "vectors"]))
-    say(f"{schedule.size:,} vectors would run")
-    if errors := [*refused, *schedule.errors]:
-        raise InputError("\n".join(errors))
+    if report.planned is not None:
+        columns = ["module", "suite", "backend", "vectors"]
+        emit(report.planned, output_format, lambda rows: print_table(rows, columns))
+        say(f"{sum(each['vectors'] for each in report.planned):,} vectors would run")
+        for error in report.errors:
+            say(f"error: {error}")
+    else:
+        summary = [{"run_id": report.run.id, **each} for each in query.summary(report.counts)]
+        emit(summary, output_format, views.summary)
+        for line in [*(f"wrote {path}" for path in report.written), *given["flags"].remarks(report)]:
+            say(line)
+        progress.sum_up(report)
+    raise click.exceptions.Exit(report.exit_status)

@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
+import opsweep
 from opsweep.cli import options
-from opsweep.model import Selection
 
 _SECONDS = click.FloatRange(0, min_open=True)
 _STOPPED = {
@@ -30,41 +30,16 @@ Examples:
 @click.option("--timeout", type=_SECONDS, metavar="SECONDS", help="For each try.  [default: the run's]")
 @click.option("--device", metavar="NAME", help="The device to try on.  [default: the run's]")
 @options.output_format
-def command(
-    store: str | None,
-    sweeps: str | None,
-    selection: Selection,
-    budget: int,
-    max_time: float,
-    timeout: float | None,
-    device: str | None,
-    output_format: str,
-) -> None:
+def command(output_format: str, **given: Any) -> None:
     """Find the smallest vector that fails in the same way.
 
     Tries smaller shapes and plainer values, and stores the result under an id that `repro`, `explain` and
     `run` take. Of several selected failures it takes the first, and unexpected ones before XFAIL.
     """
-    from opsweep.isolation import Template
+    found = opsweep.shrink(**given)
 
-    with Template() as template:
-        from opsweep.analysis.failures import find_failures
-        from opsweep.analysis.shrink import shrink
-        from opsweep.cli.output import command_line, print_csv, print_json, say
-        from opsweep.modules import find_folder
-        from opsweep.store import open_store
+    from opsweep.cli.output import command_line, print_csv, print_json, say
 
-        with open_store(store) as opened:
-            failure, *others = find_failures(opened, selection, "shrink", 2)
-            if others:
-                say(f"Several failures match. This is {failure.vector_id}; --vector-id picks another.")
-            limits: dict[str, Any] = {
-                "device": device,
-                "timeout": timeout,
-                "tries": budget,
-                "seconds": max_time,
-            }
-            found = shrink(opened, template, find_folder(sweeps), failure, **limits)
     record = found.record()
     {"csv": lambda each: print_csv([each]), "json": print_json, "table": _show}[output_format](record)
     say(f"Stopped after {found.tries:,} {'try' if found.tries == 1 else 'tries'}: {_STOPPED[found.stopped]}.")

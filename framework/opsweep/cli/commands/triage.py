@@ -1,12 +1,11 @@
 from collections.abc import Iterable
-from contextlib import ExitStack
 from textwrap import wrap
 from typing import Any
 
 import click
 
+import opsweep
 from opsweep.cli import options
-from opsweep.model import Selection
 
 _PAGE = 10
 
@@ -24,16 +23,9 @@ Examples:
 @click.option(
     "--limit", type=click.IntRange(0), metavar="N", help=f"0 for no limit.  [default: {_PAGE} in a table]"
 )
-@click.option("--no-cause", is_flag=True, help="Replay nothing, and so give no causes.")
+@options.turns_off("--no-cause", "causes", "Replay nothing, and so give no causes.")
 @options.output_format
-def command(
-    store: str | None,
-    sweeps: str | None,
-    selection: Selection,
-    limit: int | None,
-    no_cause: bool,
-    output_format: str,
-) -> None:
+def command(limit: int | None, output_format: str, **given: Any) -> None:
     """Group failures, and find each group's rule and cause.
 
     A group is one fault, XFAIL included. Its rule is the shortest that tells its failures from the passes,
@@ -41,30 +33,16 @@ def command(
     """
     if limit is None:
         limit = _PAGE if output_format == "table" else 0
-    with ExitStack() as stack:
-        if not no_cause:
-            from opsweep.isolation import Template
+    found = opsweep.triage(limit=limit, **given)
 
-            template = stack.enter_context(Template())
-            template.preload(["torch"])  # while the rules are sought
+    from opsweep.cli.output import command_line, emit, say
 
-        from opsweep.analysis.triage import triage_store
-        from opsweep.cli.output import command_line, emit, say
-        from opsweep.store import open_store
-
-        opened = stack.enter_context(open_store(store))
-        found = triage_store(opened, selection, limit=limit or None)
-        if found.groups and not no_cause:
-            from opsweep.analysis.triage.causes import with_causes
-            from opsweep.modules import find_folder
-
-            found = with_causes(found, opened, template, find_folder(sweeps), limit=len(found.groups))
     emit([group.record() for group in found.groups], output_format, _show)
     if not found.groups:
         say("Nothing to triage: no selected result is a failure.")
         return
     total = found.failures + found.passes
-    groups = f"{len(found.groups):,} group{'s' * (len(found.groups) > 1)}"
+    groups = f"{len(found.groups):,} {'group' if len(found.groups) == 1 else 'groups'}"
     say(f"\n{found.failures - found.left_out:,} of {total:,} results fail, in {groups}.")
     if found.left_out:
         say(f"{found.left_out:,} more fail, in smaller groups; --limit or a narrower selection shows them.")
@@ -77,12 +55,11 @@ def _show(records: Iterable[Any]) -> None:
 
     for number, group in enumerate(records, 1):
         example, count = group["example"], group["count"]
-        expected = f" ({'all' if group['expected'] == count else group['expected']} XFAIL)" * bool(
-            group["expected"]
-        )
-        modules = ", ".join(group["modules"][:3]) + f" and {len(group['modules']) - 3} more" * (
-            len(group["modules"]) > 3
-        )
+        expected, modules = "", ", ".join(group["modules"][:3])
+        if group["expected"]:
+            expected = f" ({'all' if group['expected'] == count else group['expected']} XFAIL)"
+        if len(group["modules"]) > 3:
+            modules += f" and {len(group['modules']) - 3} more"
         fields = {
             "failures": f"{count:,}{expected} in {modules}",
             "rule": group["rule"] or "none fits; `opsweep run --repeat 5` tells if data or chance decides",
@@ -95,7 +72,8 @@ def _show(records: Iterable[Any]) -> None:
             "": cell(example["params"]),
             "message": "\n".join(example["message"].splitlines()[:4])[:400],
         }
-        click.echo("\n" * (number > 1), nl=False)
+        if number > 1:
+            click.echo()
         print_text(f"{number}. {group['title']}")
         for name, text in fields.items():
             lines = (text or "").splitlines()

@@ -4,7 +4,7 @@ import random
 import sys
 from pathlib import Path
 
-from opsweep.modules import Checkout
+from opsweep.modules import Checkout, SweepFolder
 from opsweep.modules.seeding import last_seed
 from opsweep.values import codec_for
 
@@ -37,6 +37,12 @@ def recognise(folder: Path) -> Checkout | None:
                 repro_source=_IN_A_REPRO,
             )
     return None
+
+
+def export_folder(folder: SweepFolder, name: str) -> Path:
+    """Where `vectors_export` or `results_export` is: in a checkout, where tt-metal's tools have it."""
+    root = folder.checkout.root
+    return Path(root, SWEEPS.parent, name) if root else Path(name.partition("_")[0], name)
 
 
 def warm_up() -> None:

@@ -6,9 +6,8 @@ from msgspec.structs import replace
 
 from opsweep.model import Result, Selection, Vector
 from opsweep.store import Filter, Store
+from opsweep.store.base import ID_LENGTH
 from opsweep.tenstorrent.ttmetal.serializer import input_hashes
-
-_OUR_LENGTH = 16
 
 
 def recorded_hash(result: Result) -> str:
@@ -29,7 +28,7 @@ def find_in_suites(store: Store, selection: Selection, hashes: Collection[str]) 
 
 def with_our_ids(store: Store, selection: Selection) -> Selection:
     """The selection with each input_hash that the store knows replaced by its vector's id."""
-    wanted = {each for each in selection.vector_ids if len(each) > _OUR_LENGTH}
+    wanted = {each for each in selection.vector_ids if len(each) > ID_LENGTH}
     ids = {each: vector.id for each, vector in find_in_suites(store, selection, wanted).items()}
     modules = {module for module, suite, *_ in store.names() if selection.has(module, suite)}
     if modules and (wanted := wanted - ids.keys()):

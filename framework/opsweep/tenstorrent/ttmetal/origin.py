@@ -13,24 +13,16 @@ from msgspec.structs import replace
 from opsweep.disk import find_files, read_json
 from opsweep.errors import InputError
 from opsweep.model import Run
-from opsweep.modules import find_folder
 from opsweep.runner import Request
 from opsweep.runner.pinned import Pinned
 from opsweep.settings import settings
 from opsweep.store import Filter, Store
-from opsweep.tenstorrent.ttmetal.checkout import SWEEPS
 from opsweep.tenstorrent.ttmetal.results_csv import write_csv
 from opsweep.tenstorrent.ttmetal.results_export import write_results
 from opsweep.tenstorrent.ttmetal.vectors_export import read_suites
 from opsweep.tenstorrent.ttmetal.yaml_sweeps import Case, read_cases
 
 _CARDS = Path("/dev/tenstorrent")
-
-
-def export_folder(sweeps: str | None, name: str) -> Path:
-    """Where `vectors_export` or `results_export` is: in a checkout, where tt-metal's tools have it."""
-    root = find_folder(sweeps).checkout.root
-    return Path(root, SWEEPS.parent, name) if root else Path(name.partition("_")[0], name)
 
 
 class Origin(msgspec.Struct, frozen=True, omit_defaults=True):

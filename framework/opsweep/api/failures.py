@@ -1,0 +1,171 @@
+"""From failures to their groups, causes, smallest forms and tests."""
+
+from __future__ import annotations
+
+import logging
+import re
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from opsweep.api.arguments import Place, ResultFilter, check_above, selected_results
+from opsweep.errors import InputError
+from opsweep.isolation import Template
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from opsweep.analysis.explain import Explanation
+    from opsweep.analysis.shrink import Shrunk
+    from opsweep.analysis.triage import Triage
+    from opsweep.model import Result, Selection
+    from opsweep.store import Store
+
+log = logging.getLogger("opsweep")
+_IDENTITY = ("run_id", "vector_id", "module", "suite", "params", "backend", "data_seed", "status", "message")
+
+
+class Explained(NamedTuple):
+    result: Result
+    explanation: Explanation
+
+    def record(self) -> dict[str, Any]:
+        from opsweep.query import result_record
+
+        whole = result_record(self.result)
+        return {name: whole[name] for name in _IDENTITY} | self.explanation.record()
+
+
+class Reproduced(NamedTuple):
+    text: str
+    results: list[Result]
+
+
+def triage(
+    store: Place = None,
+    *,
+    limit: int = 0,
+    causes: bool = True,
+    sweeps: Place = None,
+    **selected: Unpack[ResultFilter],
+) -> Triage:
+    """Group the failures, each group with its rule. `causes` replays an example of each to find its cause."""
+    check_above(-1, limit=limit)
+    with ExitStack() as stack:
+        if causes:
+            template = stack.enter_context(Template())
+            template.preload(["torch"])  # while the rules are sought
+
+        from opsweep.analysis.triage import triage_store
+
+        opened, selection = stack.enter_context(selected_results(store, selected))
+        found = triage_store(opened, selection, limit=limit or None)
+        if not causes or not found.groups:
+            return found
+
+        from opsweep.analysis.triage.causes import with_causes
+        from opsweep.modules import find_folder
+
+        return with_causes(found, opened, template, find_folder(sweeps), limit=len(found.groups))
+
+
+def explain(
+    *,
+    device: str | None = None,
+    timeout: float = 120,
+    sweeps: Place = None,
+    store: Place = None,
+    **selected: Unpack[ResultFilter],
+) -> Explained:
+    """Replay the first selected failure, and say where its error comes from."""
+    check_above(0, timeout=timeout)
+    with Template() as template:
+        from opsweep.analysis.explain import explain
+        from opsweep.modules import find_folder
+        from opsweep.runner import Request
+
+        with selected_results(store, selected) as (opened, selection):
+            failure = _first_failure(opened, selection, "explain")
+            device = device or Request.by_run(opened)[failure.run_id].device
+        return Explained(failure, explain(template, find_folder(sweeps), failure, device, timeout))
+
+
+def shrink(
+    *,
+    budget: int = 1000,
+    max_time: float = 300,
+    timeout: float | None = None,
+    device: str | None = None,
+    sweeps: Place = None,
+    store: Place = None,
+    **selected: Unpack[ResultFilter],
+) -> Shrunk:
+    """Find and store the smallest vector that fails as the first selected failure does."""
+    check_above(0, budget=budget, max_time=max_time, timeout=timeout)
+    with Template() as template, selected_results(store, selected) as (opened, selection):
+        from opsweep.analysis.shrink import shrink
+        from opsweep.modules import find_folder
+
+        failure, folder = _first_failure(opened, selection, "shrink"), find_folder(sweeps)
+        return shrink(
+            opened, template, folder, failure, device=device, timeout=timeout, tries=budget, seconds=max_time
+        )
+
+
+def reproduce(
+    output: Place = None,
+    *,
+    limit: int = 100,
+    issue: bool = False,
+    sweeps: Place = None,
+    store: Place = None,
+    **selected: Unpack[ResultFilter],
+) -> Reproduced:
+    """A pytest file for the selected failures, or with `issue` a bug report. `output` saves it."""
+    check_above(-1, limit=limit)
+    with Template() as template, selected_results(store, selected) as (opened, selection):
+        from opsweep.analysis.failures import find_failures
+        from opsweep.modules import find_folder
+        from opsweep.repro import write_repro
+        from opsweep.runner import Request
+
+        failures = find_failures(
+            opened, selection, "reproduce", 1 if issue else limit and limit + 1, passes=True
+        )
+        if limit and len(failures) > limit:
+            log.warning(f"There are more than these {limit} failures; --limit 0 takes them all.")
+            del failures[limit:]
+        folder, beside = find_folder(sweeps), Path(output).parent if output and not issue else None
+        repro = write_repro(
+            failures, folder, requests=Request.by_run(opened), beside=beside, template=template
+        )
+        text = repro.source
+        if issue:
+            from opsweep.analysis.issue import write_issue
+
+            text = write_issue(opened, template, folder, failures[0], text)
+    for warning in repro.warnings:
+        log.warning(f"warning: {warning}")
+    if output:
+        _save(Path(output), text)
+    return Reproduced(text, failures)
+
+
+def _first_failure(store: Store, selection: Selection, verb: str) -> Result:
+    from opsweep.analysis.failures import find_failures
+
+    failure, *others = find_failures(store, selection, verb, 2)
+    if others:
+        log.warning(f"Several failures match. This is {failure.vector_id}; --vector-id picks another.")
+    return failure
+
+
+def _save(path: Path, text: str) -> None:
+    """A repro may replace an earlier one, but never a sweep module."""
+    try:
+        if path.is_file() and re.search(rb"^parameters\b", path.read_bytes(), re.MULTILINE):
+            raise InputError(f"{path} is a sweep module; choose another file for the repro")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"can't write {path}: {error.strerror}") from None
