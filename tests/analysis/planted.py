@@ -3,10 +3,11 @@
 from itertools import product
 
 from opsweep.model import Result
+from opsweep.store.upgrade import failure_in
 from opsweep.values import dumps, vector_id
 
 _STATUS = {None: "PASS", "crash": "FAIL_CRASH_HANG", "timeout": "FAIL_CRASH_HANG", "invalid": "NOT_RUN"}
-_STATUS |= {"unsupported": "NOT_RUN", "infrastructure": "NOT_RUN"}
+_STATUS |= {"unsupported": "NOT_RUN", "infrastructure": "NOT_RUN", "module": "NOT_RUN"}
 
 
 def grid(**axes):
@@ -14,7 +15,7 @@ def grid(**axes):
 
 
 def result(params, kind=None, message="0.5", **fields):
-    """A pass, or with a kind, what that kind usually is."""
+    """A pass, or with a kind, what that kind usually is. Unless it is given, the record fits the message."""
     text = dumps(params)
     usual = {"run_id": "r", "repeat": 0, "module": "m.op", "suite": "s", "tag": "t", "backend": "torch"}
     usual |= {
@@ -24,6 +25,7 @@ def result(params, kind=None, message="0.5", **fields):
         "time": 1.0,
     }
     fields = usual | {"kind": kind, "message": message if kind else "", "params": text} | fields
+    fields.setdefault("failure", failure_in(kind, message))
     return Result(vector_id=vector_id(fields["module"], fields["suite"], text), **fields)
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from opsweep.analysis.baseline import read_baseline
 from opsweep.analysis.diff import accept, diff
 from opsweep.errors import InputError
-from opsweep.model import Run, Selection, Suite
+from opsweep.model import Failure, Run, Selection, Suite
 from opsweep.query.views import VIEWS
 from opsweep.store import open_store
 
@@ -264,3 +264,31 @@ def test_history_finds_the_first_bad_commit_even_after_a_bisection(record, proje
     said = f"first bad commit {commits[2][:7]}, last good commit {commits[1][:7]}"
     assert said in project("query", "history").stdout
     assert record.changes("HEAD~4", "HEAD") == {0: "newly_failing"}
+
+
+def test_a_mistake_in_the_sweep_fails_the_gate_and_cannot_be_accepted(record):
+    mistake = {"kind": "module", "message": "reference: no such dim"}
+    record.run("a", {0: {}, 1: {}})
+    record.accept()
+    record.run("b", {0: {}, 1: mistake, 2: mistake})
+    assert record.accept().dropped == 0
+    assert record.changes(str(record.baseline)) == {1: "stopped_running", 2: "stopped_running"}
+
+
+def test_the_record_and_not_the_wording_says_whether_a_failure_is_the_same(record):
+    def wrong(symptom, message, kind="mismatch"):
+        return {"kind": kind, "message": message, "failure": Failure(symptom)}
+
+    record.run("a", dict.fromkeys(range(3), wrong("inaccurate", "too far off")))
+    later = [wrong("inaccurate", "other words"), wrong("wrong_shape", "too far off")]
+    record.run("b", dict(enumerate([*later, wrong("overwrote_input", "too far off", "memory")])))
+    assert record.changes("a", "b") == {1: "fails_differently", 2: "fails_differently"}
+
+
+def test_a_modules_words_that_a_first_baseline_holds_as_a_symptom_stay_accepted(record):
+    words = {"kind": "mismatch", "message": "the error is past the limit of 3"}
+    record.run("a", dict.fromkeys(range(2), words | {"failure": Failure("inaccurate")}))
+    record.accept()
+    reported = words | {"failure": Failure("reported")}
+    record.run("b", {0: reported, 1: reported | {"message": "stale tile"}})
+    assert record.changes(str(record.baseline)) == {1: "fails_differently"}

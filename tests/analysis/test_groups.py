@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from opsweep.analysis.signature import signature
 from opsweep.analysis.triage import triage, triage_store
 from opsweep.errors import InputError
-from opsweep.model import Run, Selection
+from opsweep.model import Failure, Run, Selection
 from opsweep.store import open_store
 from opsweep.values import dumps
 
@@ -292,3 +292,23 @@ def test_nothing_to_triage(store):
     assert triage_store(store, Selection(kinds=("timeout",))).groups == ()
     with pytest.raises(InputError, match="none of the selected vectors ran"):
         triage_store(store, Selection(modules=("idle",)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "failure", "does"),
+    [
+        ("memory", Failure("overwrote_input", "inputs"), "overwrites an input"),
+        ("mismatch", Failure("wrong_outputs"), "returns the wrong number of outputs"),
+        ("mismatch", Failure("wrong_outputs", returned="str"), "returns str, not a tensor"),
+        ("mismatch", Failure("inaccurate", "pcc"), "has low PCC"),
+        ("mismatch", Failure("inaccurate", "worst"), "is inaccurate"),
+        ("mismatch", Failure("reported"), 'fails with "some words"'),
+    ],
+)
+def test_a_title_comes_from_the_record_and_a_sweeps_mistake_is_no_evidence(kind, failure, does):
+    def outcome(v):
+        if v["mode"] == "a":
+            return result(v, "module", "reference: no", failure=Failure("exception", phase="reference"))
+        return result(v, kind, "some words", failure=failure, pcc=0.5) if v["layout"] == "tile" else result(v)
+
+    assert [each.title for each in triage(map(outcome, VECTORS)).groups] == [f"op {does} when layout is tile"]

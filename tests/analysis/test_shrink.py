@@ -123,7 +123,7 @@ def test_in_a_bug_report_users_text_stays_text(lab):
 
 
 def minimal(params, fails):
-    simplifier = Simplifier({}, counts=False)
+    simplifier = Simplifier({})
     while simpler := next(filter(fails, simplifier.candidates(params)), None):
         params = simpler
     return params

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from opsweep import query
 from opsweep.analysis.baseline import Entry, write_baseline
-from opsweep.model import Result, Run, Selection
+from opsweep.model import Failure, Result, Run, Selection
 from opsweep.report import dataset, write_reports
 from opsweep.report.sample import LIMITS, read_sample
 from opsweep.store import open_store
@@ -38,7 +38,7 @@ def report(store, tmp_path):
 def result(run, n, failed, module="m", backend="torch", **fields):
     params = dumps({"op": module, "n": n, "dtype": ("bfloat16", "float32")[n % 2]} | fields.pop("params", {}))
     verdict = (
-        {"status": "FAIL_ASSERT_EXCEPTION", "kind": "mismatch"}
+        {"status": "FAIL_ASSERT_EXCEPTION", "kind": "mismatch", "failure": Failure("inaccurate")}
         if failed
         else {"status": "PASS", "kind": None}
     )
@@ -81,6 +81,15 @@ def test_a_baseline_takes_the_place_of_the_earlier_run(store, report, tmp_path):
     assert "Nothing has changed" in report()
     for summary in (report(baseline=baseline), report(baseline=baseline, run_id="b")):
         assert "2 of 4 results failed, 1 of them new" in summary and "no result for 1 vector" in summary
+
+
+def test_a_mistake_in_the_sweep_is_an_error_and_no_failure_of_the_op(store, report):
+    mistake = result("a", 1, False, status="NOT_RUN", kind="module", message="reference: no such dim")
+    add_run(store, [result("a", 0, False), mistake])
+    summary = report()
+    assert "✅" not in summary and "Failure groups" not in summary
+    assert "1 vector could not be run, for a mistake in the sweep, such as: reference: no such dim" in summary
+    assert 'failures="0" errors="1" skipped="0"' in report("junit")
 
 
 def test_a_run_that_is_not_whole_gets_no_tick(store, report):

@@ -1,8 +1,10 @@
 """Records for the store tests."""
 
 import math
+from contextlib import contextmanager
 
 import pytest
+from sqlalchemy import NullPool, create_engine
 
 from opsweep.model import Failure, Result, Run, Suite, Vector
 from opsweep.store import Filter
@@ -65,6 +67,13 @@ def fill(store):
         ]
     )
     store.append([result(1, "r2", time=1.8e9, limited=True, pcc=0.5, extra='{"a":1}')])
+
+
+@contextmanager
+def connect(url):
+    url = url.replace("postgresql:", "postgresql+psycopg:") if "://" in url else f"sqlite:///{url}"
+    with create_engine(url, poolclass=NullPool).begin() as connection:
+        yield connection
 
 
 def same(results):

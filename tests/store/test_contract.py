@@ -9,9 +9,11 @@ import pytest
 from msgspec.structs import replace
 from store.samples import FAILED, LATEST, contents, fill, result, same, suite, total, vectors, vid
 
-from opsweep.model import Run, Threshold
+from opsweep.model import Failure, Run, Threshold
+from opsweep.model.records import NO_RUN
 from opsweep.store import Filter, NoStore, open_store
 from opsweep.store.base import count_key
+from opsweep.store.sync import sync
 
 
 def test_a_store_is_made_only_on_request_and_outlives_its_connection(url):
@@ -268,3 +270,29 @@ def test_writers_that_race_agree_on_the_latest(url):
         assert total(store) == 240
         assert sorted(each.archived for each in store.suites()) == [False, True]
         assert [list(store.vectors(each)) for each in store.suites()] == [vectors()] * 2
+
+
+def test_a_failures_record_comes_back_whole(store):
+    records = [
+        Failure("inaccurate", "worst", "judging", 1, 2**40, 7, 0, each) for each in (2.5, math.inf, math.nan)
+    ]
+    records += [Failure("wrong_outputs", returned="str"), Failure("crash")]
+    store.append(given := [result(n, **FAILED, failure=each) for n, each in enumerate(records)])
+    assert same(store.results(LATEST)) == same(given)
+
+
+def test_a_result_of_no_run_is_seen_only_when_asked_for_and_supersedes_nothing(store, tmp_path):
+    ran = [result(0, "r1", time=1.0), result(0, "r2", time=2.0)]
+    loose = [result(0, NO_RUN, **FAILED, time=3.0), result(1, NO_RUN, **FAILED, backend="other")]
+    store.append([ran[0], replace(loose[0], time=2.5, message="earlier")])
+    store.append(ran[1:])
+    store.append(loose)
+    assert same(store.results(Filter())) == same(ran) and total(store) == 2
+    assert list(store.results(LATEST)) == ran[1:]
+    assert store.names() == {("eltwise.exp", "nightly", "me", "torch")}
+    store.remove_run("r2")
+    assert list(store.results(LATEST)) == ran[:1]
+    with open_store(tmp_path / "copy.db", create=True) as copy:
+        list(sync(store, copy))
+        for each in (store, copy):
+            assert same(each.results(Filter(run_ids=(NO_RUN,)))) == same(loose)

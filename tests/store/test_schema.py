@@ -4,12 +4,12 @@ import math
 import re
 import shutil
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-from sqlalchemy import NullPool, create_engine, inspect, text
-from store.samples import SQL_KINDS, contents, fill, result, total
+from sqlalchemy import inspect, text
+from store.samples import SQL_KINDS, connect, contents, fill, result, total
 
 from opsweep.errors import InputError
 from opsweep.model import Result
@@ -17,13 +17,6 @@ from opsweep.store import open_store
 from opsweep.store.sql import schema
 
 each_sql_store = pytest.mark.parametrize("kind", SQL_KINDS)
-
-
-@contextmanager
-def connect(url):
-    url = url.replace("postgresql:", "postgresql+psycopg:") if "://" in url else f"sqlite:///{url}"
-    with create_engine(url, poolclass=NullPool).begin() as connection:
-        yield connection
 
 
 def layout(url):

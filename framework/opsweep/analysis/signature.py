@@ -1,16 +1,27 @@
-"""What makes two failures the same fault: their wording, without what differs from vector to vector."""
+"""What makes two failures the same fault: a symptom, or foreign text without what varies in it."""
 
 import re
 from functools import lru_cache
 
 from msgspec import Struct
 
-from opsweep.model import FAILURES, Result, Status
+from opsweep.model import FAILURES, Failure, Result, Status
+from opsweep.model.failure import Symptom
 
 FAILED: tuple[Status, ...] = (*FAILURES, "XFAIL")
 INACCURATE = "inaccurate"
 ALL_ZERO = "output is all zero, reference is not"
 NON_FINITE = "wrong NaN or infinity"
+_SYMPTOMS: dict[Symptom, str] = {
+    "wrong_outputs": "the number of outputs is N, expected N",
+    "all_zero": ALL_ZERO,
+    "wrong_shape": "wrong shape",
+    "wrong_dtype": "wrong dtype",
+    "overwrote_input": "overwrote an input",
+    "inaccurate": INACCURATE,
+    "non_finite": NON_FINITE,
+}
+"""Baselines hold these words, and those of `symptom`, so they never change."""
 
 _LENGTH = 400
 _CHATTER = re.compile(r"\s(?:backtrace:|Traceback \(most recent|Exception raised from|frame #0).*", re.DOTALL)
@@ -20,21 +31,8 @@ _ADDRESS = re.compile(r"\b(?:0x[0-9a-fA-F]+|(?=[0-9a-f]{8})(?=\d*[a-f])(?=[a-f]*
 _NUMBER = re.compile(
     r"(?<![\w.#])[-+]?(?:\d+(?:,\d{3}\b)*(?:\.\d+)?(?:e[-+]?\d+)?(?:x\d+)*|inf\b|nan\b)|(?<=[A-Za-z]_)\d+\b"
 )
-_DIGITS = str.maketrans("", "", "0123456789")
 _SIZES = re.compile(r"[\[(](?:N(?:, ?N)*,?)?[\])]")
 _UNITS = re.compile(r"\bN ?(?:[KMGT]i?B|[bB]ytes?|B)\b")
-_FIGURES = re.compile(
-    r"\b(?:e|inf|nan|max|low|atol|rtol|ulp|delta|pcc|check|failed|tensor|allclose|output)\b|[\W_]",
-    re.IGNORECASE,
-)
-_VERDICTS = {
-    ALL_ZERO: re.compile(ALL_ZERO),
-    "wrong shape": re.compile(r"(?:^|: )shape is \[.*expected \["),
-    "wrong dtype": re.compile(r"(?:^|: )dtype is \w+, expected "),
-    INACCURATE: re.compile(r"(?:past|under) the limit of |unequal \(integers"),
-    # Last, as a result that is wrong in its finite values too often overflows in a few.
-    NON_FINITE: re.compile(f"{NON_FINITE} in "),
-}
 _RAISED_AT = re.compile(r'^  File ".*", line \d+, in (.+)(?:\n    (.+))?', re.MULTILINE)
 _DIED_AT = re.compile(r'Current thread .*\n  File ".*", line \d+ in (.+)')
 _LAST_WORDS = re.compile(r"what\(\): .*|Assertion .* failed")
@@ -58,8 +56,8 @@ class Signature(Struct, frozen=True, gc=False):
 
 
 def signature(result: Result) -> Signature:
-    if result.kind == "mismatch":
-        return Signature(result.kind, symptom(result.message))
+    if result.kind in ("mismatch", "memory"):
+        return Signature(result.kind, symptom(result.failure, result.message))
     # Of a traceback, only the last frame counts.
     start = 0 if result.kind == "crash" else result.trace.rfind('\n  File "') + 1
     return _signature(result.kind or "exception", result.message, result.trace[start:])
@@ -77,22 +75,16 @@ def _signature(kind: str, message: str, trace: str) -> Signature:
     return Signature(kind, general(message if " " in message or not line else f"{message}: {line}"), function)
 
 
-def symptom(message: str) -> str:
-    """What a wrong result's message says is wrong with it."""
-    return _known_symptom(message.translate(_DIGITS)) or general(message)
-
-
-@lru_cache(maxsize=4096)
-def _known_symptom(words: str) -> str | None:
-    known = next((name for name, wording in _VERDICTS.items() if wording.search(words)), None)
-    return known or (None if _FIGURES.sub("", words) else INACCURATE)
+def symptom(failure: Failure | None, message: str) -> str:
+    """What is wrong with a result. Only where the record doesn't say is the message used: a module's own."""
+    if failure and failure.returned:
+        return f"returned {failure.returned}, not a tensor"
+    return _SYMPTOMS.get(failure.symptom if failure else "reported") or general(message)
 
 
 def judged_by_pcc(result: Result) -> bool:
-    """Whether a low PCC is what failed it. tt-metal's modules return the figure alone."""
-    return result.pcc is not None and (
-        "is under the limit" in result.message or "limit" not in result.message
-    )
+    """Whether a low PCC is what failed it."""
+    return result.pcc is not None and result.failure is not None and result.failure.check == "pcc"
 
 
 def general(message: str) -> str:

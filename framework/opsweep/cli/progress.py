@@ -42,9 +42,8 @@ class ShownProgress(Progress):
             say(f"warning: {warning}")
         for error in schedule.errors:
             say(f"error: {error}")
-        say(
-            f"run {run.id}: {schedule.size:,} {'vector' if schedule.size == 1 else 'vectors'} on {run.backend}"
-        )
+        vectors = "1 vector" if schedule.size == 1 else f"{schedule.size:,} vectors"
+        say(f"run {run.id}: {vectors} on {run.backend}")
         self._total, self._started = schedule.size, time.monotonic()
         if self._wants_bar:
             from rich import progress

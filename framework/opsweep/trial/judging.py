@@ -76,7 +76,7 @@ def judge(
             Comparison(
                 False,
                 f"returned {type(strays[0]).__name__}, not a tensor",
-                failure=Failure("wrong_outputs", "outputs", "judging"),
+                failure=Failure("wrong_outputs", "outputs", "judging", returned=type(strays[0]).__name__),
             ),
         )
     if len(actual) != len(expected):

@@ -1,14 +1,17 @@
 """How one vector's result differs from its earlier one."""
 
 import math
+from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from opsweep.analysis.diff.sides import State
-from opsweep.analysis.signature import quote
+from opsweep.analysis.signature import quote, signature
 from opsweep.model import Result, Status
+from opsweep.store.upgrade import failure_in
 from opsweep.values import plain
 
 REGRESSIONS = ("newly_failing", "fails_differently", "stopped_running", "missing")
@@ -75,8 +78,17 @@ def _fails_differently(old: State, new: State) -> bool:
     was, now = (list(map(_facts, state.results)) for state in (old, new))
     if now and was == now:
         return False
-    known = old.faults
-    return bool(known) and not set(new.faults) <= set(known)
+    known = set(old.faults)
+    if not known or set(new.faults) <= known:
+        return False
+    return not new.results or any(known.isdisjoint(_signatures(each)) for each in new.results if each.failed)
+
+
+def _signatures(result: Result) -> Iterator[str]:
+    """opsweep 0.1 took some of a module's own words for a symptom, and its baselines hold that."""
+    yield str(signature(result))
+    if result.failure and result.failure.symptom == "reported":
+        yield str(signature(replace(result, failure=failure_in(result.kind, result.message))))
 
 
 def _said(state: State) -> str:

@@ -126,7 +126,7 @@ class _Search:
                 return _Verdict(f"raises {type(error).__name__}: {quote(str(error), 40)}")
             outputs += trial.judge(call, expected, actual, self._setup.backend)
             for failure in (each for each in outputs if not each.passed):
-                said = symptom(failure.message)
+                said = symptom(failure.failure, failure.message)
                 words = {
                     ALL_ZERO: "all zeros",
                     INACCURATE: "low PCC" if "PCC" in failure.message[:3] else said,

@@ -1,5 +1,6 @@
 """Trying simpler vectors until none fails as the original does."""
 
+import inspect
 import json
 import time
 from contextlib import closing
@@ -77,8 +78,8 @@ def shrink(
     options = BackendOptions(device or asked.device, asked.watcher, asked.device_perf)
     with closing(_Judge(template, folder, failure, options, timeout or asked.timeout)) as judge:
         best = judge.confirm()
-        axes, declarative = call(template, _axis_values, folder, failure.module, timeout=SETUP_TIMEOUT)
-        simplifier, seen, stopped = Simplifier(axes, counts=not declarative), set[str](), ""
+        axes, counts = call(template, _axis_values, folder, failure.module, timeout=SETUP_TIMEOUT)
+        simplifier, seen, stopped = Simplifier(axes, counts), set[str](), ""
         while not stopped:
             for candidate in simplifier.candidates(json.loads(best.params)):
                 if (params := json.dumps(candidate, separators=(",", ":"))) in seen:
@@ -99,8 +100,11 @@ def shrink(
     return Shrunk(failure, best, len(seen), stopped, judge.cause)
 
 
-def _axis_values(folder: SweepFolder, module: str) -> tuple[dict[str, list[Any]], bool]:
-    """Over all the module's suites, since one of known failures holds few of the plain values."""
+def _axis_values(folder: SweepFolder, module: str) -> tuple[dict[str, list[Any]], list[str]]:
+    """Each axis's values, and the axes whose whole numbers are sizes.
+
+    Over all the module's suites, since one of known failures holds few of the plain values.
+    """
     sweep, values = load_sweep(folder, module), dict[str, list[Any]]()
     for axes in sweep.suites.values():
         for axis in () if isinstance(axes, InputError) else axes:
@@ -109,7 +113,10 @@ def _axis_values(folder: SweepFolder, module: str) -> tuple[dict[str, list[Any]]
                 for name, value in chosen.items():
                     if value not in values.setdefault(name, []):
                         values[name].append(value)
-    return values, sweep.declarative
+    if not sweep.declarative:
+        return values, list(values)
+    inputs = getattr(sweep.module, "inputs", None)
+    return values, list(inspect.signature(inputs).parameters) if callable(inputs) else []
 
 
 class _Judge:
@@ -157,7 +164,7 @@ class _Judge:
             if self._is_alike(result):
                 # Many faults make a result inaccurate: a narrower bfloat8_b tensor may fail by its padding.
                 return result if self.cause is None or self._cause_of(result) == self.cause else None
-            if result.status not in ("PASS", "XPASS") and result.kind != "mismatch":
+            if result.status not in ("PASS", "XPASS") and result.kind not in ("mismatch", "memory"):
                 break
         return None
 

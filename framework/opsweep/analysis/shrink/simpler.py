@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from opsweep.analysis.parts import is_range, is_shape
@@ -23,9 +23,9 @@ _TILE, _BLOCK = 32, 16
 
 
 class Simplifier:
-    """`axes` has the module's own values of each axis. With `counts`, whole numbers are sizes too."""
+    """`axes` has the module's own values of each axis. In the axes `counts`, whole numbers are sizes too."""
 
-    def __init__(self, axes: Mapping[str, Sequence[Any]], counts: bool) -> None:
+    def __init__(self, axes: Mapping[str, Sequence[Any]], counts: Collection[str] = ()) -> None:
         self._axes, self._counts = axes, counts
 
     def complexity(self, params: Params) -> tuple[int, ...]:
@@ -85,13 +85,16 @@ class Simplifier:
         changed: Params = self._rebuilt(params, "", lambda _, is_count: next(sizes[is_count]))
         return changed
 
+    def _is_count(self, path: str) -> bool:
+        return any(path == axis or path.startswith((f"{axis}.", f"{axis}[")) for axis in self._counts)
+
     def _rebuilt(self, node: Any, path: str, change: Callable[[list[int], bool], list[int]]) -> Any:
         """A copy in which `change` has had each shape, and each count as a list of one."""
         if path in _KEPT or is_range(path) or "seed" in path:
             return node
         if is_shape(path, node):
             return change(node, False)
-        if self._counts and type(node) is int and node > 0:
+        if type(node) is int and node > 0 and self._is_count(path):
             return change([node], True)[0]
         if isinstance(node, list):
             return [self._rebuilt(item, f"{path}[{at}]", change) for at, item in enumerate(node)]

@@ -9,24 +9,29 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from opsweep.analysis.signature import ALL_ZERO, INACCURATE, NON_FINITE, Signature, judged_by_pcc, quote
+from opsweep.analysis.signature import Signature, judged_by_pcc, quote
 from opsweep.analysis.triage.faults import OP, Fault
 from opsweep.analysis.triage.features import ELEMENT_COUNT, UNSET, listing
 from opsweep.analysis.triage.repeats import repeatability
 from opsweep.analysis.triage.rules import Rule
 from opsweep.model import Result
+from opsweep.model.failure import Symptom
 from opsweep.query import result_record
 
 _RELIABLE = 0.8
 """Under this precision, a title says "sometimes"."""
 _NAMED = 4
 _INTERNAL = ("vector_ids", "branches")
-_WRONG_VALUES = {
-    ALL_ZERO: ("returns all zeros", "return all zeros"),
-    NON_FINITE: ("gives a wrong NaN or infinity", "give a wrong NaN or infinity"),
-    "wrong shape": ("returns the wrong shape", "return the wrong shape"),
-    "wrong dtype": ("returns the wrong dtype", "return the wrong dtype"),
+_DOES: dict[Symptom, tuple[str, str]] = {
+    "wrong_outputs": ("returns the wrong number of outputs", "return the wrong number of outputs"),
+    "all_zero": ("returns all zeros", "return all zeros"),
+    "wrong_shape": ("returns the wrong shape", "return the wrong shape"),
+    "wrong_dtype": ("returns the wrong dtype", "return the wrong dtype"),
+    "overwrote_input": ("overwrites an input", "overwrite an input"),
+    "inaccurate": ("is inaccurate", "are inaccurate"),
+    "non_finite": ("gives a wrong NaN or infinity", "give a wrong NaN or infinity"),
 }
+_SIGNAL = re.compile(r"\bSIG[A-Z0-9]+\b")
 
 _ENOUGH_FOR_A_RULE = 4
 """Some rule fits any fewer results of one symptom, by chance."""
@@ -127,20 +132,18 @@ def _does(key: Signature, example: Result) -> tuple[str, str]:
     if key.kind == "timeout":
         return "hangs", "hang"
     if key.kind == "crash":
-        how = quote(example.message.removeprefix("the worker ").removeprefix("died of ").partition(" (")[0])
+        how = found[0] if (found := _SIGNAL.search(example.message)) else quote(example.message)
         return f"crashes ({how})", f"crash ({how})"
-    if key.kind == "mismatch" and key.text in _WRONG_VALUES:
-        return _WRONG_VALUES[key.text]
-    if key.kind == "mismatch" and key.text == INACCURATE:
-        if judged_by_pcc(example):
-            return "has low PCC", "have low PCC"
-        return "is inaccurate", "are inaccurate"
-    said = f'"{quote(example.message)}"'
-    return (
-        (f"fails with {said}", f"fail with {said}")
-        if key.kind == "mismatch"
-        else (f"throws {said}", f"throw {said}")
-    )
+    said, failure = f'"{quote(example.message)}"', example.failure
+    if key.kind == "exception":
+        return f"throws {said}", f"throw {said}"
+    if failure is None or failure.symptom not in _DOES:
+        return f"fails with {said}", f"fail with {said}"
+    if failure.returned:
+        return f"returns {failure.returned}, not a tensor", f"return {failure.returned}, not a tensor"
+    if failure.symptom == "inaccurate" and judged_by_pcc(example):
+        return "has low PCC", "have low PCC"
+    return _DOES[failure.symptom]
 
 
 def _example(fault: Fault, rule: Rule | None) -> Result:
