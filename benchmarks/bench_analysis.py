@@ -16,7 +16,7 @@ from opsweep.analysis.shrink import shrink
 from opsweep.analysis.subject import Subject
 from opsweep.analysis.triage import triage
 from opsweep.isolation import Template
-from opsweep.model import Result, Run, Selection
+from opsweep.model import Failure, Result, Run, Selection
 from opsweep.modules import find_folder
 from opsweep.store import open_store
 from opsweep.values import dumps
@@ -53,7 +53,9 @@ def made_up(count: int, modules: int, run_id: str = "a") -> list[Result]:
             kind, message = "mismatch", f"Max ATOL Delta: {chance.random()}, PCC: {chance.random()}"
         status = {None: "PASS", "crash": "FAIL_CRASH_HANG"}.get(kind, "FAIL_ASSERT_EXCEPTION")
         identity = (run_id, f"{rng.getrandbits(64):016x}", 0, f"op{number % modules}", "s", "t", dumps(v))
-        results.append(Result(*identity, "torch", "cpu", status, kind, number, time.time(), 1.0, message))
+        outcome = status, kind, number, time.time(), 1.0, message
+        failure = Failure("inaccurate", "pcc") if kind == "mismatch" else None
+        results.append(Result(*identity, "torch", "cpu", *outcome, failure=failure))
     return results
 
 

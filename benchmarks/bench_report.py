@@ -6,7 +6,7 @@ from pathlib import Path
 from random import Random
 
 from harness import Row, Setting, opsweep, within
-from opsweep.model import Result, Run
+from opsweep.model import Failure, Result, Run
 from opsweep.store import open_store
 from opsweep.values import dumps
 
@@ -59,7 +59,8 @@ def results(run: Run, count: int, bugs: range) -> Iterator[Result]:
             "cpu",
         )
         when = (noise.getrandbits(31), run.started + at / 1000, noise.random())
-        yield Result(run.id, *place, status, kind, *when, message, "", *figures)
+        failure = Failure("inaccurate", "pcc") if kind == "mismatch" else None
+        yield Result(run.id, *place, status, kind, *when, message, "", *figures, failure=failure)
 
 
 def fill(folder: Path, count: int, nights: int) -> None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness import ROOT
-from opsweep.model import Result, Run
+from opsweep.model import Failure, Result, Run
 from opsweep.store import Store, open_store
 
 sys.path.append(str(ROOT / "tests"))
@@ -54,7 +54,9 @@ def results(run_id: str, start: int, stop: int) -> list[Result]:
         place = f"{n * 0x9E3779B97F4A7C15 % 2**64:016x}", 0, f"eltwise.op{n // _MODULE}", "nightly", "ci"
         outcome = status, kind, (SEED + n * 48271) % (2**31 - 1), time.time(), draw(), message, ""
         figures = draw(), draw(), draw(), draw(), draw()
-        made.append(Result(run_id, *place, _PARAMS % n, "ttnn", "wormhole_b0", *outcome, *figures))
+        failure = Failure("inaccurate", "worst", "judging", None, 4096, 3, 0, draw()) if kind else None
+        where = _PARAMS % n, "ttnn", "wormhole_b0"
+        made.append(Result(run_id, *place, *where, *outcome, *figures, failure=failure))
     return made
 
 

@@ -30,9 +30,10 @@ def sync(source: Store, target: Store, run_ids: Collection[str] = ()) -> Iterato
             raise InputError(f"{source.url} and {target.url} each have a different run named {run.id}")
     if not run_ids:
         yield from _suites(source, target)
-        target.append(list(source.results(Filter(run_ids=(NO_RUN,)))))
     for run in runs:
         yield from _run(source, target, run, theirs.get(run.id))
+    if not run_ids:
+        target.append(list(source.results(Filter(run_ids=(NO_RUN,)))))
 
 
 def _one_run(ours: Run, theirs: Run) -> bool:

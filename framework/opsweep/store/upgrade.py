@@ -28,6 +28,7 @@ _WORDINGS: list[tuple[str, Symptom, Check | None]] = [
 """Without digits. The first that a message holds decides."""
 _ALL_ZERO = "output is all zero, reference is not"
 _NO_TENSOR = re.compile(r"returned (\w+), not a tensor")
+_HAS_PCC = re.compile(r"pcc|^(?:\W|e|nan)+$", re.IGNORECASE)
 _FIGURES = re.compile(
     r"\b(?:e|inf|nan|max|low|atol|rtol|ulp|delta|pcc|check|failed|tensor|allclose|output)\b|[\W_]",
     re.IGNORECASE,
@@ -51,7 +52,8 @@ def _mismatch(words: str) -> Failure:
         if re.search(wording, words):
             break
     else:
-        symptom, check = ("reported", None) if _FIGURES.sub("", words) else ("inaccurate", "pcc")
+        symptom = "reported" if _FIGURES.sub("", words) else "inaccurate"
+        check = "pcc" if symptom == "inaccurate" and _HAS_PCC.search(words) else None
     return Failure("all_zero" if _ALL_ZERO in words else symptom, check, "judging")
 
 

@@ -83,9 +83,9 @@ def read_outcome(
     if text.startswith("DEVICE EXCEPTION"):
         return Outcome("NOT_RUN", "infrastructure", text)
     outcome = read_return((found in ("PASS", "XPASS"), text))
-    if outcome.kind:
-        # The file may be one that opsweep 0.1 exported.
-        failure = failure_in("mismatch", text)
+    if failure := outcome.failure:
+        if failure.symptom == "reported":  # the file may be one that opsweep 0.1 exported
+            failure = failure_in("mismatch", text)
         if raised is None:
             judged = outcome.outputs or (
                 failure and failure.check not in (None, "pcc") and not _RAISED.match(text)
