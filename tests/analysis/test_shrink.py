@@ -8,9 +8,11 @@ from opsweep import query
 from opsweep.analysis.failures import find_failures
 from opsweep.analysis.issue import write_issue
 from opsweep.analysis.shrink import shrink
+from opsweep.analysis.shrink.shrinker import _axis_values
 from opsweep.analysis.shrink.simpler import Simplifier
 from opsweep.analysis.triage import triage_store
 from opsweep.errors import InputError
+from opsweep.isolation import call
 from opsweep.model import Selection
 from opsweep.values import plain
 
@@ -122,8 +124,8 @@ def test_in_a_bug_report_users_text_stays_text(lab):
     assert rest[-3:] == ["`````python", "'````'", "`````"]
 
 
-def minimal(params, fails):
-    simplifier = Simplifier({})
+def minimal(params, fails, simplifier=None):
+    simplifier = simplifier or Simplifier({})
     while simpler := next(filter(fails, simplifier.candidates(params)), None):
         params = simpler
     return params
@@ -144,3 +146,19 @@ def test_sizes_that_must_agree_move_together():
 def test_a_threshold_on_the_last_dimension_is_found_exactly(shape, least):
     least = min(least, shape[-1])
     assert minimal({"shape": shape}, lambda v: v["shape"][-1] >= least) == {"shape": [least]}
+
+
+def test_the_whole_numbers_that_inputs_names_are_sizes_and_no_others(lab):
+    lab.project.sweep(
+        "sized",
+        """
+        parameters = {"nightly": {"M": [33], "K": [4096], "lengths": [[70, 9]], "groups": [8]}}
+        def inputs(M, K, lengths): ...
+        def reference(a, groups): ...
+        def kernel(a, groups): ...
+        """,
+    )
+    simplifier = Simplifier(*call(lab.template, _axis_values, lab.folder, "sized", timeout=300))
+    params = {"M": 33, "K": 4096, "lengths": [70, 9], "groups": 8}
+    smallest = minimal(params, lambda v: v["K"] > 100, simplifier)
+    assert smallest == {"M": 1, "K": 101, "lengths": [1, 1], "groups": 8}

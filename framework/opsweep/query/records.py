@@ -19,12 +19,13 @@ FAILURE_COLUMNS = {f"failure_{name}": name for name in Failure.__struct_fields__
 """With a prefix, as an axis named `size` or `phase` must keep its column."""
 RESULT_COLUMNS = (*Result.__struct_fields__[:-1], *FAILURE_COLUMNS)
 FAILURE_COUNTS = ("failure_output", "failure_size", "failure_wrong", "failure_non_finite")
-_NO_FAILURE = (None,) * len(FAILURE_COLUMNS)
+_NO_FAILURE = dict.fromkeys(FAILURE_COLUMNS)
+_NONES = tuple(_NO_FAILURE.values())
 
 
 def result_row(result: Result) -> tuple[Any, ...]:
     """The values of `RESULT_COLUMNS`."""
-    return astuple(result)[:-1] + (astuple(result.failure) if result.failure else _NO_FAILURE)
+    return astuple(result)[:-1] + (astuple(result.failure) if result.failure else _NONES)
 
 
 def timestamp(seconds: float | None) -> str | None:
@@ -37,8 +38,11 @@ def timestamp(seconds: float | None) -> str | None:
 
 def result_record(result: Result) -> dict[str, Any]:
     extra = plain(result.extra) if result.extra else {}
-    fields = dict(zip(RESULT_COLUMNS, result_row(result), strict=True))
-    return fields | {"params": plain(result.params), "time": timestamp(result.time), "extra": extra}
+    fields = asdict(result)
+    failure = fields.pop("failure")
+    fields.update(zip(FAILURE_COLUMNS, astuple(failure), strict=True) if failure else _NO_FAILURE)
+    fields.update(params=plain(result.params), time=timestamp(result.time), extra=extra)
+    return fields
 
 
 def vector_record(vector: Vector, suite: Suite | None) -> dict[str, Any]:
