@@ -73,9 +73,10 @@ class Template:
             self._orders.send(order)
 
     def close(self) -> None:
+        # It may be deep in an import. Sent after the sockets close, this could cut its clean-up short.
+        self._process.terminate()
         self._orders.close()
         self._files.close()
-        self._process.terminate()  # it may be deep in an import
         try:
             self._process.wait(10)
         except subprocess.TimeoutExpired:
