@@ -1,6 +1,9 @@
 import sqlite3
 from contextlib import closing
 
+from opsweep.generation import describe_modules
+from opsweep.isolation import Template
+from opsweep.modules import find_folder
 from opsweep.values import dumps, vector_id
 
 RUN = "\ndef run(device, **values): return True, ''\n"
@@ -142,3 +145,16 @@ def test_a_file_as_windows_saves_it_gives_the_same_vectors(project):
     project("generate")
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
     assert project.json("generate")[0]["change"] == "unchanged"
+
+
+def test_workers_start_with_a_backends_library_that_their_module_imports(project):
+    source = """
+        parameters = {"s": {"n": [1]}}
+        def run(n):
+            from ttnn import exp
+            import a_library_of_no_backend
+    """
+    project.sweep("m", source)
+    with Template() as template:
+        found = describe_modules(find_folder(project.root / "sweeps"), ["m"], template)
+    assert {"ttnn", "a_library_of_no_backend"} & set(found.modules["m"].preload) == {"ttnn"}

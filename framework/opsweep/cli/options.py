@@ -65,6 +65,16 @@ def listed(flag: str, name: str, metavar: str, help: str, **more: Any) -> Decora
     return click.option(flag, name, multiple=True, callback=_split, metavar=metavar, help=help, **more)
 
 
+def seconds(flag: str, help: str, default: float | None = None) -> Decorator:
+    return click.option(
+        flag, type=click.FloatRange(0, min_open=True), default=default, metavar="SECONDS", help=help
+    )
+
+
+def limit(help: str, default: int | None = None) -> Decorator:
+    return click.option("--limit", type=click.IntRange(0), default=default, metavar="N", help=help)
+
+
 def turns_off(flag: str, name: str, help: str) -> Decorator:
     return click.option(flag, name, is_flag=True, callback=lambda _ctx, _option, given: not given, help=help)
 

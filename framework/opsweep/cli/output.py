@@ -9,6 +9,7 @@ import sys
 import tempfile
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import click
@@ -23,8 +24,12 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _COLOURS = {"FAIL": "red", "PASS": "green", "XPAS": "yellow", "XFAI": "yellow", "NOT_": "bright_black"}
 
 
-def emit(records: Iterable[Record], output_format: str, table: Callable[[Iterable[Record]], None]) -> None:
-    """Print a list of records; `table` prints the form for people."""
+def emit(
+    records: Iterable[Record], output_format: str, table: Sequence[str] | Callable[[Iterable[Record]], None]
+) -> None:
+    """Print a list of records. `table` is the columns for people, or a function that prints for them."""
+    if not callable(table):
+        table = partial(print_table, columns=table)
     {"json": print_json, "csv": print_csv, "table": table}[output_format](records)
 
 

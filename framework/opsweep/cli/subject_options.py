@@ -45,13 +45,7 @@ subject = options.combined(
         metavar="PARAM=VALUE",
         help="A keyword of the op, or an axis.",
     ),
-    click.option(
-        "--timeout",
-        type=click.FloatRange(0, min_open=True),
-        default=300,
-        metavar="SECONDS",
-        help="For each dtype.  [default: 300]",
-    ),
+    options.seconds("--timeout", "For each dtype.  [default: 300]", default=300),
     options.places,
 )
 

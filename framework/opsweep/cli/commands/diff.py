@@ -33,13 +33,7 @@ Examples:
     metavar="FACTOR",
     help="By how much an error or a time must change.  [default: 2]",
 )
-@click.option(
-    "--limit",
-    type=click.IntRange(0),
-    default=_PAGE,
-    metavar="N",
-    help=f"Vectors for each change in a table; 0 for all.  [default: {_PAGE}]",
-)
+@options.limit(f"Vectors for each change in a table; 0 for all.  [default: {_PAGE}]", default=_PAGE)
 @options.output_format
 def command(
     sweeps: str | None, fail_on: tuple[str, ...], limit: int, output_format: str, **given: Any

@@ -17,13 +17,7 @@ Examples:
 @options.places
 @options.select_results
 @click.option("--device", metavar="NAME", help="The device to replay on.  [default: the run's]")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    default=120,
-    metavar="SECONDS",
-    help="How long the replay may take.  [default: 120]",
-)
+@options.seconds("--timeout", "How long the replay may take.  [default: 120]", default=120)
 @options.output_format
 def command(output_format: str, **given: Any) -> None:
     """Say where one failure's error comes from.

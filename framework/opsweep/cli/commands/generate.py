@@ -40,7 +40,7 @@ def command(output_format: str, **given: Any) -> None:
 
 
 def _show(suites: list[Any], output_format: str, thinned: bool, dry_run: bool) -> None:
-    from opsweep.cli.output import emit, print_table, say
+    from opsweep.cli.output import emit, say
 
     records = [
         {
@@ -58,7 +58,7 @@ def _show(suites: list[Any], output_format: str, thinned: bool, dry_run: bool) -
     if not thinned:
         columns.remove("product")
     if suites or output_format != "table":
-        emit(records, output_format, lambda rows: print_table(rows, columns))
+        emit(records, output_format, columns)
     for each in suites:
         if each.warning:
             say(f"warning: module {each.suite.module}, suite {each.suite.name!r}: {each.warning}")

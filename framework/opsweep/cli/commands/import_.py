@@ -23,10 +23,10 @@ def command(sweeps: str | None, output_format: str, **given: Any) -> None:
 
     Importing a file again changes nothing, and neither does an import that is refused.
     """
-    from opsweep.cli.output import emit, print_table, say
+    from opsweep.cli.output import emit, say
 
     files = opsweep.import_files(**given)
-    emit(files, output_format, lambda rows: print_table(rows, ["file", "holds", "read", "new"]))
+    emit(files, output_format, ["file", "holds", "read", "new"])
     if unknown := sum(each["unknown"] for each in files):
         say(
             f"warning: {unknown:,} results have only an input_hash; no file or stored suite has their vectors"

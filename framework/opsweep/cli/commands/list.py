@@ -1,5 +1,4 @@
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 import click
@@ -48,7 +47,7 @@ def _show(found: dict[str, Any], what: str | None, output_format: str) -> None:
     from opsweep.cli.output import emit, print_json, print_table
 
     if what:
-        emit(found[what], output_format, partial(print_table, columns=_COLUMNS[what]))
+        emit(found[what], output_format, _COLUMNS[what])
     elif output_format == "json":
         print_json(found)
     else:

@@ -30,11 +30,10 @@ def command(sweeps: str | None, yes: bool, output_format: str, **given: Any) -> 
     A run goes only if it meets every option. The list shows how many of its results are still their vector's
     latest.
     """
-    from opsweep.cli.output import emit, print_table, say
+    from opsweep.cli.output import emit, say
 
     def show(runs: list[dict[str, Any]]) -> None:
-        columns = ["run_id", "started", "tag", "results", "latest"]
-        emit(runs, output_format, lambda rows: print_table(rows, columns))
+        emit(runs, output_format, ["run_id", "started", "tag", "results", "latest"])
 
     def confirm(runs: list[dict[str, Any]], url: str) -> bool:
         show(runs)

@@ -30,9 +30,7 @@ Examples:
 @click.argument("view", type=click.Choice(list(_VIEWS), case_sensitive=False), default="summary")
 @options.places
 @options.select_results
-@click.option(
-    "--limit", type=click.IntRange(0), metavar="N", help=f"0 for no limit.  [default: {_PAGE} in a table]"
-)
+@options.limit(f"0 for no limit.  [default: {_PAGE} in a table]")
 @options.output_format
 def command(view: str, sweeps: str | None, limit: int | None, output_format: str, **given: Any) -> None:
     """Look at stored results, vectors and runs.

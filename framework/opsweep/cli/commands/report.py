@@ -39,13 +39,7 @@ Examples:
 )
 @click.option("--no-baseline", is_flag=True, help="Show what is new since the run before.")
 @options.turns_off("--no-replay", "replay", "Run no kernel, and so give no causes or plots of single ops.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    default=30,
-    metavar="SECONDS",
-    help="For finding the causes, and again for those plots.  [default: 30]",
-)
+@options.seconds("--timeout", "For finding the causes, and again for those plots.  [default: 30]", default=30)
 @options.places
 @options.select_results
 def command(**given: Any) -> None:

@@ -26,13 +26,7 @@ Examples:
     type=click.Path(dir_okay=False, path_type=Path),
     help="The file to write.  [default: stdout]",
 )
-@click.option(
-    "--limit",
-    type=click.IntRange(0),
-    default=_LIMIT,
-    metavar="N",
-    help=f"0 for no limit.  [default: {_LIMIT}]",
-)
+@options.limit(f"0 for no limit.  [default: {_LIMIT}]", default=_LIMIT)
 @click.option(
     "--issue", is_flag=True, help="Write a Markdown bug report on the first failure, test included."
 )

@@ -68,9 +68,7 @@ Examples:
 @click.option(
     "--repeat", type=click.IntRange(1), default=1, metavar="N", help="Run each vector with N seeds."
 )
-@click.option(
-    "--timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Replaces TIMEOUT."
-)
+@options.seconds("--timeout", "Replaces TIMEOUT.")
 @click.option("--skip-on-timeout", is_flag=True, help="After a timeout, skip the rest of that suite.")
 @click.option("--resume", is_flag=True, help="Finish an interrupted run.")
 @click.option("--run-id", metavar="ID", help="Names the new run, or the one for --resume or --failed.")
@@ -93,11 +91,10 @@ def command(output_format: str, **given: Any) -> None:
 
     from opsweep import query
     from opsweep.cli import views
-    from opsweep.cli.output import emit, print_table, say
+    from opsweep.cli.output import emit, say
 
     if report.planned is not None:
-        columns = ["module", "suite", "backend", "vectors"]
-        emit(report.planned, output_format, lambda rows: print_table(rows, columns))
+        emit(report.planned, output_format, ["module", "suite", "backend", "vectors"])
         say(f"{sum(each['vectors'] for each in report.planned):,} vectors would run")
         for error in report.errors:
             say(f"error: {error}")

@@ -5,7 +5,6 @@ import click
 import opsweep
 from opsweep.cli import options
 
-_SECONDS = click.FloatRange(0, min_open=True)
 _STOPPED = {
     "minimal": "nothing simpler fails in the same way",
     "tries": "--budget is used up, and shrinking the result goes on from here",
@@ -26,8 +25,8 @@ Examples:
 @click.option(
     "--budget", type=click.IntRange(1), default=1000, metavar="N", help="Vectors to try.  [default: 1000]"
 )
-@click.option("--max-time", type=_SECONDS, default=300, metavar="SECONDS", help="In all.  [default: 300]")
-@click.option("--timeout", type=_SECONDS, metavar="SECONDS", help="For each try.  [default: the run's]")
+@options.seconds("--max-time", "In all.  [default: 300]", default=300)
+@options.seconds("--timeout", "For each try.  [default: the run's]")
 @click.option("--device", metavar="NAME", help="The device to try on.  [default: the run's]")
 @options.output_format
 def command(output_format: str, **given: Any) -> None:

@@ -32,9 +32,9 @@ def command(stores: tuple[str, ...], sweeps: str | None, output_format: str, **g
     runs and results that it lacks, so it is safe to repeat. Without them, the store gets the results that
     runs spooled while it was away.
     """
-    from opsweep.cli.output import emit, print_table
+    from opsweep.cli.output import emit
 
     if len(stores) > 2:
         raise click.UsageError("give both SOURCE and TARGET, or neither")
     totals = opsweep.sync(*stores, **given)
-    emit([totals], output_format, lambda rows: print_table(rows, list(totals)))
+    emit([totals], output_format, list(totals))

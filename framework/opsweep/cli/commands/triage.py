@@ -20,9 +20,7 @@ Examples:
 )
 @options.places
 @options.select_results
-@click.option(
-    "--limit", type=click.IntRange(0), metavar="N", help=f"0 for no limit.  [default: {_PAGE} in a table]"
-)
+@options.limit(f"0 for no limit.  [default: {_PAGE} in a table]")
 @options.turns_off("--no-cause", "causes", "Replay nothing, and so give no causes.")
 @options.output_format
 def command(limit: int | None, output_format: str, **given: Any) -> None:

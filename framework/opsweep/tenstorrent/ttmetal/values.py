@@ -38,7 +38,9 @@ _NAMED_MEMORY = {
 def _memory_arguments(config: Any) -> list[Any]:
     if "created_with_nd_shard_spec=1" in repr(config):
         return [config.buffer_type, config.nd_shard_spec]
-    return [config.memory_layout, config.buffer_type] + [config.shard_spec] * (config.shard_spec is not None)
+    if config.shard_spec is None:
+        return [config.memory_layout, config.buffer_type]
+    return [config.memory_layout, config.buffer_type, config.shard_spec]
 
 
 _POSITIONAL: dict[str, Callable[[Any], list[Any]]] = {
