@@ -30,7 +30,7 @@ def split(backend_name: str, size: str) -> tuple[int, float, float]:
         backend.check(plan)
         planned = time.process_time()
         call = trial.draw(plan)
-        expected, actual = trial.reference(call), trial.execute(call, backend, None)
+        expected, actual = trial.reference(call), trial.execute(call, backend, None).outputs
         executed = time.process_time()
         trial.verdict(trial.judge(call, expected, actual, backend))
         inside += executed - planned

@@ -113,7 +113,7 @@ def mutants(call: Call, sound: list[Tensor], earlier: list[Tensor]) -> Iterator[
     if len(drawn) > 1 and drawn[-1].shape == drawn[-2].shape:
         swapped = trial.bind(call, [*drawn[:-2], drawn[-1], drawn[-2]])
         try:
-            yield "swapped operands", trial.execute(swapped, BACKEND, "cpu")
+            yield "swapped operands", trial.execute(swapped, BACKEND, "cpu").outputs
         except RuntimeError:  # an integer division by zero needs no verdict
             return
 
@@ -122,11 +122,11 @@ def trials(dtypes: Iterable[str], shapes: Iterable[list[int]], seeds: int) -> It
     for op, dtype, shape, seed in product(CATALOG, dtypes, shapes, range(seeds)):
         params = {"op": op, "dtype": dtype, "shape": shape}
         try:
-            earlier = trial.execute(trial.draw(trial.plan(params, seed + 1000)), BACKEND, "cpu")
+            earlier = trial.execute(trial.draw(trial.plan(params, seed + 1000)), BACKEND, "cpu").outputs
         except Unsupported:
             continue
         call = trial.draw(trial.plan(params, seed))
-        expected, sound = trial.reference(call), trial.execute(call, BACKEND, "cpu")
+        expected, sound = trial.reference(call), trial.execute(call, BACKEND, "cpu").outputs
         for fault, outputs in mutants(call, sound, earlier):
             ulps = max(map(change, sound, outputs))
             if ulps or not fault:  # scaling zeros, or swapping the operands of a sum, plants nothing

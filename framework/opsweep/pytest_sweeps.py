@@ -85,7 +85,10 @@ class Sweeps:
             return theirs
         # pytest imports any file that is named on the command line, here a second time and unseeded.
         is_test = any(fnmatch(file_path.name, pattern) for pattern in parent.config.getini("python_files"))
-        return [*theirs * is_test, SweepFile.from_parent(parent, path=file_path, module=name, sweeps=self)]
+        return [
+            *(theirs if is_test else ()),
+            SweepFile.from_parent(parent, path=file_path, module=name, sweeps=self),
+        ]
 
     def executor(self, backend: str) -> Executor:
         """Two backends may want the same device, so only one has it open."""

@@ -31,7 +31,7 @@ def suites(dtypes, integers, layouts):
         **by_family,
         "integer": {"op": ops(lambda op: op.takes != "float"), "shape": SHAPES, "dtype": integers},
         "broadcast": {
-            "op": ops(lambda op: op.elementwise and on_floats(op) and "b" in op.variables),
+            "op": ops(lambda op: op.elementwise and on_floats(op) and "input_b" in op.prefixes),
             "shape": [[2, 64, 96]],
             "input_b_shape": [[96], [2, 64, 1], [1, 1, 1]],
             "dtype": dtypes,

@@ -22,7 +22,7 @@ FAULTY = {
     "huge": f"{TRIGAMMA} {EARLY_OVERFLOW} multigammaln erf remainder fmod ldexp matmul linear addmm "
     "layer_norm rms_norm layer_norm_plain rms_norm_plain pow_bw rsqrt_bw reciprocal_bw rdiv_bw div_bw "
     "addcdiv_bw asinh_bw acosh_bw atan2_bw ldexp_bw",
-    "special": f"{TRIGAMMA} prod cumprod",
+    "special": f"{TRIGAMMA} prod cumprod gelu bias_gelu",
 }
 
 

@@ -115,10 +115,10 @@ def test_nan_from_89_up_is_the_kernels(sweep):
         *sweep(source, {"op": "exp", "shape": [64, 64], "dtype": "bfloat16", "range": (-100, 100)})
     )
     assert (found.cause, found.perfect_kernel_passes) == ("kernel", True)
-    assert "wrong exactly where input_a is 89 or more" in found.patterns
+    assert "wrong exactly where a is 89 or more" in found.patterns
     assert any(each.startswith("non-finite") and "are NaN" in each for each in found.patterns)
     assert found.stages[-1].non_finite > 100
-    assert found.worst[0].inputs["input_a"] >= 89
+    assert found.worst[0].inputs["a"] >= 89
 
 
 def test_a_bad_kernel_is_not_excused_by_a_bad_format(sweep):

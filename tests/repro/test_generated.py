@@ -62,7 +62,7 @@ def imported(source):
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     return {
         name.partition(".")[0] for name in names + [n.module for n in nodes if isinstance(n, ast.ImportFrom)]
-    }
+    } - sys.stdlib_module_names
 
 
 def bits(tensor):
@@ -110,7 +110,7 @@ def test_tensors_and_outputs_are_the_runs_bit_for_bit(write, params):
     for operand in call.operands:
         assert bits(seen[operand.variable]) == bits(operand.stored)
     assert list(map(bits, seen["actual"])) == list(
-        map(bits, trial.execute(call, get_backend("torch"), "cpu"))
+        map(bits, trial.execute(call, get_backend("torch"), "cpu").outputs)
     )
 
 
@@ -148,7 +148,7 @@ def test_a_devices_result_gets_the_runs_verdict(write, monkeypatch, op, dtype, s
     """No kernel runs without a card, so the model stands in for one behind a script of its own."""
     model, params = get_backend("tensix"), {"op": op, "shape": [9, 20], "dtype": dtype, **stated}
     call = trial.draw(trial.plan(params, SEED))
-    actual = trial.execute(call, model, None)
+    actual = trial.execute(call, model, None).outputs
     monkeypatch.setattr(type(model), "script", lambda *_: Script("actual = RESULT"))
     monkeypatch.setattr(
         type(model), "store_source", lambda _, tensor, slot: f"store({tensor}, {slot.dtype!r})"
@@ -158,7 +158,7 @@ def test_a_devices_result_gets_the_runs_verdict(write, monkeypatch, op, dtype, s
         passed = all(trial.judge(call, trial.reference(call), result, model))
         with nullcontext() if passed else pytest.raises(AssertionError):
             assert torch.equal(
-                variables_after(test)["a"], call.operands[-1 - ("b" in call.op.variables)].stored
+                variables_after(test)["a"], call.operands[call.op.prefixes.index("input_a")].stored
             )
 
 

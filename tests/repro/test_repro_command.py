@@ -104,7 +104,7 @@ def test_limit_says_what_it_left_out(failed):
 def test_expected_failures_count_where_there_are_no_others(failed):
     report = failed("repro", "--module-name", "custom", "--issue").stdout
     assert "```python" in report
-    assert "sweep.reference(" in report
+    assert "(sweep.reference, " in report
 
 
 def test_refusals(failed):

@@ -36,6 +36,7 @@ def by(records, *keys):
 
 def test_statuses_kinds_and_figures(project):
     project.sweep("m", VERDICTS)
+    project.env["OPSWEEP_BACKEND"] = "tensix"  # which knows what running out of L1 looks like
     assert "next: opsweep triage" in project("run", status=1).stderr
     found = by(project.json("query", "detail"), "suite", "how")
     assert {key: (each["status"], each["kind"]) for key, each in found.items()} == {

@@ -23,7 +23,7 @@ LIBRARY = """
 
 
 def test_the_module_for_each_kind_of_op_passes_as_written(project):
-    kinds = {(op.family, op.takes, op.operands, bool(op.keywords)): name for name, op in CATALOG.items()}
+    kinds = {(op.family, op.takes, op.prefixes, bool(op.keywords)): name for name, op in CATALOG.items()}
     for op in kinds.values():
         new_sweep(op, str(project.root / "sweeps"))
         new_sweep(f"mine.{op}", str(project.root / "sweeps"), kernel=INLINE)

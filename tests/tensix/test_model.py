@@ -20,7 +20,7 @@ def run(backend=TENSIX, module=None, **params):
 
 def call_and_outputs(module=None, **params):
     call = trial.draw(trial.plan(params, 1, module))
-    return call, TENSIX.execute(call, None)
+    return call, TENSIX.execute(call, None).outputs
 
 
 def test_every_recipe_is_of_a_catalog_op():

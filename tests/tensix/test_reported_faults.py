@@ -30,7 +30,7 @@ def test_exp_loses_accuracy_with_its_range(limit, pcc, within, status):
     outcome = run(**vector, reference="source")
     assert (outcome.status, outcome.outputs[0].pcc) == (status, pytest.approx(pcc, abs=within))
     call = trial.draw(trial.plan(vector | {"reference": "source"}, 0))
-    (stored,) = trial.judge(call, trial.reference(call, False), TENSIX.execute(call, None), TENSIX)
+    (stored,) = trial.judge(call, trial.reference(call, False), TENSIX.execute(call, None).outputs, TENSIX)
     assert stored.pcc > 0.9998
 
 
@@ -39,7 +39,7 @@ def test_padding_zeroes_the_last_block_of_a_reciprocal(width, share):
     call = trial.draw(
         trial.plan({"op": "reciprocal", "shape": [32, width], "dtype": "bfloat8_b", "range": (1, 3)}, 0)
     )
-    assert (TENSIX.execute(call, None)[0] == 0).double().mean() == pytest.approx(share)
+    assert (TENSIX.execute(call, None).outputs[0] == 0).double().mean() == pytest.approx(share)
 
 
 @pytest.mark.parametrize("op", ["rdiv_bw", "hypot_bw", "div_bw"])

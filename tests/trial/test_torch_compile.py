@@ -47,7 +47,7 @@ def test_compiling_happens_once_and_outside_the_timeout(backend):
     script = backend.script(call)
     namespace = {
         "torch": torch,
-        "outputs": as_outputs,
+        "as_outputs": as_outputs,
         **{each.variable: each.stored for each in call.operands},
     }
     exec(f"{script.definitions}\n{script.body}", namespace)

@@ -36,10 +36,13 @@ def test_a_reporters_seed_gives_the_reporters_tensors():
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
 def test_functions_that_write_to_their_inputs_corrupt_nothing(dtype):
     params = {"op": "neg", "dtype": dtype}
-    assert run(params, kernel=torch.Tensor.neg_).status == "PASS"
+    assert run(params, kernel=lambda x: x.neg_(), mutates=["x"]).status == "PASS"
     assert run(params, reference=lambda x: x.neg_()).status == "PASS"
-    assert run({**params, "op": "identity"}, kernel=lambda x: x.zero_()).kind == "mismatch"
-    assert run({"dtype": dtype}, kernel=lambda x: x.zero_(), reference=lambda x: x).kind == "mismatch"
+    assert run({**params, "op": "identity"}, kernel=lambda x: x.zero_(), mutates=["x"]).kind == "mismatch"
+    assert (
+        run({"dtype": dtype}, kernel=lambda x: x.zero_(), reference=lambda x: x, mutates=["x"]).kind
+        == "mismatch"
+    )
 
 
 @pytest.mark.parametrize(
@@ -49,7 +52,7 @@ def test_functions_that_write_to_their_inputs_corrupt_nothing(dtype):
         (lambda x: (x.exp(), x), "number of outputs is 2, expected 1"),
         (lambda x: x.exp().double(), "dtype is float64"),
         (lambda x: x.exp().T, "shape is [70, 33]"),
-        (lambda x: x.exp().masked_fill(x > 9, torch.nan), "for input_a = 9."),
+        (lambda x: x.exp().masked_fill(x > 9, torch.nan), "for x = 9."),
     ],
 )
 def test_a_wrong_result_says_how(kernel, words):

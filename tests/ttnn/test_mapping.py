@@ -31,7 +31,7 @@ def attempt(openable):
     def attempt(op, module=None, **axes):
         """The outputs of an op that needs no kernel; None for one that got as far as compiling its first."""
         try:
-            return backend.execute(trial.draw(plan(op, module, **axes)), device)
+            return backend.execute(trial.draw(plan(op, module, **axes)), device).outputs
         except RuntimeError as error:
             if "Failed to generate binaries" not in str(error):
                 raise

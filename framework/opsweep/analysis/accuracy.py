@@ -80,20 +80,23 @@ def _measure(setup: Setup, dtype: str) -> Accuracy:
 
     from opsweep import trial
     from opsweep.comparison import elementwise_errors
-    from opsweep.trial.judging import output_format
+    from opsweep.trial.judgement import paired
 
     form, backend = FORMATS[dtype], setup.backend
     plan = setup.plan(shape=[256, 256], dtype=dtype)
-    if len(plan.inputs) != 1 or not (plan.op.elementwise or plan.op.family == "custom"):
-        advice = "; --set scalar=NUMBER makes it one" * plan.op.scalar
+    if len(plan.inputs) != 1 or not (plan.op.elementwise or plan.op.expression is None):
+        advice = "; --set scalar=NUMBER makes it one" if plan.op.scalar else ""
         raise InputError(
             f"accuracy takes an elementwise op of one input, which {plan.op.name} is not{advice}"
         )
     every = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(form.torch_dtype).float().sort().values
-    operands = [every if slot in plan.inputs else torch.ones_like(every) for slot in plan.operands]
+    operands = [
+        every if slot in plan.inputs else torch.ones_like(every) for slot in plan.operands if slot.range
+    ]
     call = trial.bind(plan, [each.reshape(256, 256) for each in operands])
-    expected, actual = trial.reference(call)[0], trial.execute(call, backend, setup.device)[0]
-    if not (output := output_format(call, backend, 0, expected)).is_float:
+    scene = paired(call, trial.reference(call), trial.execute(call, backend, setup.device), backend)[0]
+    expected, actual, output = scene.expected, scene.actual, scene.form
+    if not output.is_float:
         raise Unsupported(f"{plan.op.name} gives {output}, which has no ULP")
     errors = elementwise_errors(expected, actual, output, backend.rounding(call))
     inputs, want, got = (torch.as_tensor(each).double().numpy().ravel() for each in (every, expected, actual))

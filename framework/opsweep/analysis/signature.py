@@ -56,8 +56,9 @@ class Signature(Struct, frozen=True, gc=False):
 
 
 def signature(result: Result) -> Signature:
-    if result.kind in ("mismatch", "memory"):
-        return Signature(result.kind, symptom(result.failure, result.message))
+    # An exception that has a check is `assert_close` in a module's own `run`.
+    if result.kind in ("mismatch", "memory") or (result.failure and result.failure.check):
+        return Signature(result.kind or "mismatch", symptom(result.failure, result.message))
     # Of a traceback, only the last frame counts.
     start = 0 if result.kind == "crash" else result.trace.rfind('\n  File "') + 1
     return _signature(result.kind or "exception", result.message, result.trace[start:])

@@ -1,17 +1,19 @@
 """An op to measure outside any suite, and the child process in which that happens."""
 
-import os
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from opsweep.backends import DEFAULT_BACKEND, Backend, BackendOptions, get_backend
+from opsweep.backends import DEFAULT_BACKEND, Backend, get_backend
 from opsweep.errors import InputError, Unsupported
 from opsweep.isolation import ChildFailed, Template, call
-from opsweep.modules import SweepFolder, load_sweep, seed_everything
+from opsweep.modules import SweepFolder, find_folder, load_sweep, seed_everything
+from opsweep.modules.folder import bundled_folder
 from opsweep.ops import get_op
 from opsweep.ops.call import Plan
+from opsweep.runner import Executor
 from opsweep.settings import settings
 from opsweep.trial import check_axes, plan
 
@@ -79,6 +81,10 @@ def _in_child(subject: Subject, function: Callable[..., T], arguments: tuple[Any
             raise InputError(
                 f"module {sweep.name} has its own `run`, so its inputs can't be chosen; name its op"
             )
+        if callable(getattr(sweep.module, "inputs", None)):
+            raise InputError(
+                f"module {sweep.name} has its own `inputs`, so they can't be chosen; name its op"
+            )
         for axes in list(sweep.suites.values())[:1]:
             if isinstance(axes, InputError):
                 raise axes
@@ -88,12 +94,10 @@ def _in_child(subject: Subject, function: Callable[..., T], arguments: tuple[Any
         params = {}  # another op's keywords
     params |= ({"op": subject.op} if subject.op else {}) | subject.params
     name = subject.backend or (sweep and sweep.backend) or settings().backend or DEFAULT_BACKEND
-    devices = get_backend(name, BackendOptions(subject.device)).devices()
-    backend = get_backend(name, BackendOptions(devices[0] if devices else subject.device))
-    os.environ.update(backend.environment())
-    backend.prepare()
-    with backend.open() as device:
-        return function(Setup(backend, device, sweep and sweep.module, params), *arguments)
+    folder = subject.folder or find_folder(bundled_folder())
+    with closing(Executor.for_replay(folder, name, subject.device)) as executor:
+        module = executor.set_up(sweep.name if sweep else "").module
+        return function(Setup(executor.backend, executor.device, module, params), *arguments)
 
 
 def for_dtypes(measured: Callable[[str], T], asked: tuple[str, ...], usual: tuple[str, ...]) -> list[T]:

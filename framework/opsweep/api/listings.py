@@ -53,19 +53,18 @@ def _matching(
 
 def _ops(pattern: str | None) -> list[dict[str, Any]]:
     from opsweep.ops import CATALOG
+    from opsweep.ops.source import expression
 
     records = [
         {
             "op": op.name,
             "family": op.family,
-            "operands": " ".join(op.operands),
+            "operands": " ".join(op.prefixes),
             "keywords": dict(op.keywords),
             "takes": op.takes,
             "takes_scalar": op.scalar,
-            "range": {
-                name: op.default_range(each) for name, each in zip(op.operands, op.variables, strict=True)
-            },
-            "source": op.source,
+            "range": {each.prefix: each.range for each in op.operands},
+            "source": expression(op),
         }
         for op in CATALOG.values()
     ]

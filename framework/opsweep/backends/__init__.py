@@ -1,11 +1,22 @@
 """The op libraries under test. Other packages add theirs through the `opsweep.backends` entry point."""
 
+from contextlib import suppress
+from functools import cache
 from pkgutil import resolve_name
 
-from opsweep.backends.base import Backend, BackendOptions
+from opsweep.backends.base import Backend, BackendOptions, Execution, Perfect
 from opsweep.errors import unknown
 
-__all__ = ["DEFAULT_BACKEND", "Backend", "BackendOptions", "backend_names", "get_backend"]
+__all__ = [
+    "DEFAULT_BACKEND",
+    "Backend",
+    "BackendOptions",
+    "Execution",
+    "Perfect",
+    "backend_names",
+    "get_backend",
+    "installed_backends",
+]
 
 DEFAULT_BACKEND = "torch"
 _BUILT_IN = {
@@ -33,3 +44,13 @@ def get_backend(name: str, options: BackendOptions | None = None) -> Backend:
         raise unknown("backend", name, backend_names())
     backend: Backend = resolve_name(target)(options)
     return backend
+
+
+@cache
+def installed_backends() -> list[Backend]:
+    """Those that import, to ask what a suite's axes may say: it is generated before its backend is chosen."""
+    found = []
+    for name in backend_names():
+        with suppress(ImportError):
+            found.append(get_backend(name))
+    return found

@@ -6,15 +6,16 @@ controller does both. Heavy libraries load inside the methods that run in a work
 
 from __future__ import annotations
 
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import Struct
 
+from opsweep.formats import Format
 from opsweep.model import Outcome, Status
+from opsweep.model.outcome import Source
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -30,14 +31,40 @@ class BackendOptions(Struct, frozen=True):
     device_perf: bool = False
 
 
+class Execution(Struct, frozen=True):
+    """What came of running an op."""
+
+    outputs: list[Any]
+    """On the host."""
+    seconds: float | None = None
+    """The op's own time, without transfers and compilation."""
+    dtypes: tuple[str, ...] = ()
+    """Each output's format, where its torch dtype doesn't tell, as for a block float."""
+    inputs: Mapping[int, Tensor] = {}
+    """By place, operands as a module's kernel left them. Those in `Call.mutated` must be among them."""
+
+
+class Perfect(Struct, frozen=True):
+    """What a kernel without a fault of its own gives."""
+
+    outputs: list[Tensor]
+    unpadded: list[Tensor]
+    """The same, were there no padding around the values."""
+    fused: list[Tensor] | None = None
+    """Where the library builds the op from several stored steps: what one kernel would give instead."""
+    note: str = ""
+    """How the library builds it."""
+
+
 class Script(Struct, frozen=True):
     """A backend's part of a repro that needs no opsweep."""
 
     body: str
     """Statements that leave the list of outputs, as torch tensors on the host, in `actual`.
 
-    They see each operand as stored, under its `Slot.variable`, and must not change it. Where the plan has
-    a kernel, they see `kernel` too. `outputs(result)` makes a list of one output or several.
+    They see each operand as stored, under its `Slot.variable`, and must not change it. `as_outputs(result)`
+    makes a list of one output or several. Where the plan has a kernel, they see `kernel` too, and leave
+    `Execution.inputs` in `after`.
     """
     imports: tuple[str, ...] = ()
     """Whole import statements, besides those of torch and pytest."""
@@ -47,6 +74,8 @@ class Script(Struct, frozen=True):
     """The pytest fixtures that `body` uses."""
     untimed: float = 0
     """Seconds that `body` may take besides the op, such as to compile it."""
+    carried: tuple[Callable[..., Any], ...] = ()
+    """Functions that `body` calls, and that the repro can carry as text."""
 
 
 class Backend(ABC):
@@ -56,12 +85,21 @@ class Backend(ABC):
     """The libraries under test. Runs record their versions, and workers start with them imported."""
     axes: ClassVar[Mapping[str, tuple[Any, ...]]] = {}
     """The backend's own axes, each with the values that it takes. They arrive in `Call.options`."""
+    layouts: ClassVar[tuple[str, ...]] = ()
+    """The names that it gives the `layout` axis."""
+    variables: ClassVar[tuple[str, ...]] = ()
+    """The environment variables that a vector's `env` may set. A `*` stands for any letters."""
+    usual_axes: ClassVar[Mapping[str, tuple[str, ...]]] = {"dtype": ("float32", "bfloat16", "float16")}
+    """What a first sweep tries."""
+    follows_any_operand: ClassVar[bool] = False
+    """Whether a result of operands in several dtypes may have any of them."""
+    stand_in: ClassVar[str | None] = None
+    """A backend that plays the perfect kernel for modules with their own `run`, and has `model_only`."""
 
     def __init__(self, options: BackendOptions | None = None) -> None:
         self.options = options or BackendOptions()
         self.untimed: Callable[[float], AbstractContextManager[None]] = lambda _seconds: nullcontext()
         """`with self.untimed(seconds)` stops the vector's hang timer, for at most that long."""
-        self.op_seconds: float | None = None
 
     # In the controller.
 
@@ -77,6 +115,13 @@ class Backend(ABC):
         """Recover `options.device` after a hang or crash. Raises `InfrastructureError` if it stays dead."""
 
     # In both.
+
+    def check_memory_config(self, value: Any) -> None:  # noqa: B027
+        """Raise `InputError` for a misspelt `memory_config`. Leave another library's objects alone."""
+
+    def replay_device(self, device: str | None, arch: str) -> str | None:
+        """The `--device` on which to replay a result of this `arch`, whose run was given `device`."""
+        return device
 
     @property
     def arch(self) -> str:
@@ -102,24 +147,26 @@ class Backend(ABC):
         """Raise `Unsupported` for what the backend can't do, before any time goes into drawing inputs."""
 
     @abstractmethod
-    def execute(self, call: Call, device: Any) -> list[Tensor]:
-        """Run one op on operands that are already drawn, and return its outputs on the host.
+    def execute(self, call: Call, device: Any) -> Execution | list[Tensor]:
+        """Run one op on operands that are already drawn. A plain list is the outputs, with nothing to add.
 
         Raises `Unsupported` for a combination that the backend can't do.
         """
 
-    @contextmanager
-    def timed(self) -> Iterator[None]:
-        """Put around the op itself in `execute`, to keep transfers and compilation out of `e2e_ms`."""
-        start = time.perf_counter()
-        yield
-        self.op_seconds = time.perf_counter() - start
-
     def output_dtype(self, plan: Plan, index: int) -> str:
-        """The format that an output must have. By default that of the first input, as in TT-NN."""
-        if plan.output_dtype:
-            return plan.output_dtype
-        return "uint32" if plan.op.gives == "index" else plan.inputs[0].dtype
+        """The format that an output of a catalog op has where the vector states none."""
+        return "int64" if plan.gives_indices(index) else plan.inputs[0].dtype
+
+    def perfect(self, call: Call, exact: Sequence[Tensor], formats: Sequence[Format]) -> Perfect:
+        """`exact` is the reference on the stored inputs, and `formats` are the outputs'."""
+        from opsweep.formats import convert
+
+        outputs = [convert(*each, self.rounding(call)) for each in zip(exact, formats, strict=True)]
+        return Perfect(outputs, outputs)
+
+    def model_only(self, sources: frozenset[Source]) -> None:
+        """For a `stand_in`: let in only these sources of error from now on."""
+        raise NotImplementedError
 
     def rounding(self, plan: Plan) -> str:
         """How a perfect kernel rounds its result here, as `opsweep.quantize` names it. It sets the floor."""
@@ -131,9 +178,11 @@ class Backend(ABC):
 
     def classify(self, message: str) -> Status:
         """The status for an exception with this text."""
-        if "Out of Memory: Not enough space to allocate" in message:
-            return "FAIL_L1_OUT_OF_MEM"
         return "FAIL_ASSERT_EXCEPTION"
+
+    def after_crash(self, outcome: Outcome) -> Outcome:
+        """The last word on a vector that killed its worker. `outcome.trace` has the worker's last output."""
+        return outcome
 
     def usable(self, status: Status) -> bool:
         """After a vector raised: whether this worker can go on. If not, a fresh one takes its place."""

@@ -5,16 +5,20 @@ from __future__ import annotations
 import re
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from opsweep.backends.base import Backend, Script
+from opsweep.backends.base import Backend, Execution, Script
 from opsweep.errors import InfrastructureError, Unsupported, unknown
 from opsweep.formats import FORMATS, get_format
 from opsweep.model import Status
-from opsweep.ops.call import Call, Plan, Slot, as_outputs, call_source
+from opsweep.ops.call import Call, Plan, Slot, as_outputs
+from opsweep.ops.deferred import torch
+from opsweep.ops.source import function_name
+from opsweep.values.source import call_source
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,6 +37,8 @@ _NO_MIXING = re.compile(r"dtype|scalar type|did not match")
 class TorchBackend(Backend):
     name = "torch"
     description = "PyTorch's eager ops, on --device cpu or cuda"
+    layouts = ("contiguous", "strided", "transposed", "row_major")
+    usual_axes: ClassVar = {**Backend.usual_axes, "layout": ("contiguous", "strided")}
 
     @property
     def _device(self) -> str:
@@ -61,13 +67,14 @@ class TorchBackend(Backend):
             raise InfrastructureError("torch sees no CUDA device")
         return [f"cuda:{index}" for index in range(count)]
 
+    def replay_device(self, device: str | None, arch: str) -> str | None:
+        return device or ("cuda" if arch == "cuda" else None)
+
     @contextmanager
     def open(self) -> Iterator[Any]:
         if self._device == "cpu" and "torch" not in sys.modules:
             yield "cpu"
             return
-        import torch
-
         device = torch.device(self._device)
         if device.type == "cuda":
             try:
@@ -78,73 +85,65 @@ class TorchBackend(Backend):
         yield device
 
     def check(self, plan: Plan) -> None:
-        for dtype in (*(slot.dtype for slot in plan.operands), plan.output_dtype):
-            if dtype and FORMATS[dtype].is_block:
-                raise Unsupported(f"torch has no {dtype}; the tensix backend does")
-        if any(slot.layout == "tile" for slot in plan.operands):
-            raise Unsupported("torch has no tile layout; the tensix backend does")
+        for dtype in (*(slot.dtype for slot in plan.operands), *plan.stated_dtypes):
+            if FORMATS[dtype].is_block:
+                raise Unsupported(f"torch has no {dtype}; choose another --backend")
+        for slot in plan.operands:
+            if slot.layout and slot.layout not in self.layouts:
+                raise Unsupported(f"torch has no {slot.layout} layout; choose another --backend")
         if plan.output_memory_config is not None or any(s.memory_config is not None for s in plan.operands):
-            raise Unsupported("torch has no memory configs; the tensix backend does")
-
-        mixed = len({slot.dtype for slot in plan.operands}) > 1
-        if mixed and plan.op.forward and plan.op.forward.family == "matmul" and not plan.kernel:
-            raise Unsupported(f"torch runs {plan.op.name} in one dtype")
+            raise Unsupported("torch has no memory configs; choose another --backend")
 
     def output_dtype(self, plan: Plan, index: int) -> str:
-        if plan.output_dtype:
-            return plan.output_dtype
         if plan.op.forward:
             return plan.inputs[index].dtype
         if plan.op.gives == "truth":
             return "bool"
-        if plan.op.gives == "index":
-            return "int64"
-        if plan.op.family == "normalization":
-            return plan.inputs[0].dtype
+        if plan.gives_indices(index) or plan.op.gives == "first":
+            return super().output_dtype(plan, index)
         dtype = _promoted(plan.inputs, plan.op.elementwise)
         return "int64" if plan.op.gives == "total" and not FORMATS[dtype].is_float else dtype
 
-    def execute(self, call: Call, device: Any) -> list[Tensor]:
-        import torch
+    def execute(self, call: Call, device: Any) -> Execution:
+        from opsweep.formats.tensors import copies
 
-        self.check(call)
-        # Only a user's kernel can write to its inputs.
-        tensors = [each.stored.to(device or "cpu", copy=call.kernel is not None) for each in call.operands]
+        stored, device = [each.stored for each in call.operands], device or "cpu"
+        # Only a module's kernel can write to its inputs.
+        tensors = copies(stored, device) if call.kernel else [each.to(device) for each in stored]
         tensors = [
             _laid_out(tensor.to(FORMATS[_working(call, slot)].torch_dtype), slot)
             for tensor, slot in zip(tensors, call.operands, strict=True)
         ]
+        wait = torch.cuda.synchronize if tensors[0].is_cuda else lambda: None
         try:
-            outputs = as_outputs(self._call(call, tensors))
+            function = self._function(call, tensors)
+            wait()
+            start = time.perf_counter()
+            outputs = as_outputs(function(*tensors, **call.kwargs))
+            wait()
+            seconds = time.perf_counter() - start
         except RuntimeError as error:
             mixed = len({slot.dtype for slot in call.operands}) > 1
             reason = str(error).strip().partition("\n")[0]
             if not call.kernel and (_NO_KERNEL.search(reason) or (mixed and _NO_MIXING.search(reason))):
                 raise Unsupported(f"torch can't run {call.op.name} on these dtypes: {reason}") from None
             raise
-        if call.output_dtype and not call.kernel:
-            outputs = [each.to(FORMATS[call.output_dtype].torch_dtype) for each in outputs]
-        return [each.detach().cpu() if isinstance(each, torch.Tensor) else each for each in outputs]
+        if call.kernel:
+            return Execution(
+                outputs, seconds, inputs={at: each.detach().cpu() for at, each in enumerate(tensors)}
+            )
+        for index, each in enumerate(outputs):
+            dtype = call.stated_dtype(index)
+            outputs[index] = each.detach().to("cpu", FORMATS[dtype].torch_dtype if dtype else each.dtype)
+        return Execution(outputs, seconds)
 
-    def _call(self, call: Call, tensors: list[Tensor]) -> Any:
-        return self._timed_call(call.kernel or call.op.function, call, tensors)
-
-    def _timed_call(self, function: Callable[..., Any], call: Call, tensors: list[Tensor]) -> Any:
-        import torch
-
-        wait = torch.cuda.synchronize if tensors[0].is_cuda else lambda: None
-        wait()
-        with self.timed():
-            result = function(*tensors, **call.kwargs)
-            wait()
-        return result
+    def _function(self, call: Call, tensors: list[Tensor]) -> Callable[..., Any]:
+        return call.kernel or call.op.function
 
     def usable(self, status: Status) -> bool:
         """After an illegal access or a device-side assertion, every CUDA call in the process fails."""
         if self.arch == "cpu":
             return True
-        import torch
-
         try:
             torch.cuda.synchronize()
         except RuntimeError:
@@ -152,30 +151,46 @@ class TorchBackend(Backend):
         return True
 
     def script(self, plan: Plan) -> Script:
-        return self._script(plan, "kernel" if plan.kernel else f"{plan.op.prefix}op")
+        return self._script(plan, "kernel" if plan.kernel else function_name(plan.op))
 
     def _script(self, plan: Plan, function: str, definitions: str = "") -> Script:
-        on_cpu, arguments = self.arch == "cpu", []
+        from opsweep.formats.tensors import copies
+
+        if plan.kernel:
+            stored = ", ".join(slot.variable for slot in plan.operands)
+            lines = [f"tensors = copies([{stored}], {self.arch!r})"]
+            for at, slot in enumerate(plan.operands):
+                if slot.layout in _LAYOUTS:
+                    lines.append(f"tensors[{at}] = {_layout_source(slot).format(f'tensors[{at}]')}")
+            lines.append(f"actual = as_outputs({call_source(function, ['*tensors'], plan.kwargs)})")
+            lines.append("after = {at: each.detach().cpu() for at, each in enumerate(tensors)}")
+            return Script("\n".join(lines), definitions=definitions, carried=(copies,))
+        arguments = []
         for slot in plan.operands:
-            tensor = slot.variable + ('.to("cuda")' if not on_cpu else ".clone()" if plan.kernel else "")
+            tensor = slot.variable if self.arch == "cpu" else f'{slot.variable}.to("cuda")'
             if (working := _working(plan, slot)) != slot.dtype:
                 tensor += f".to(torch.{working})"
             arguments.append(_layout_source(slot).format(tensor))
-        call = call_source(function, arguments, plan.kwargs)
-        after = f".to(torch.{plan.output_dtype})" * bool(plan.output_dtype and not plan.kernel)
-        after += ".cpu()" * (not on_cpu)
-        body = f"[each{after} for each in outputs({call})]" if after else f"outputs({call})"
-        return Script(f"actual = {body}", definitions=definitions)
+        lines = [f"actual = as_outputs({call_source(function, arguments, plan.kwargs)})"]
+        if isinstance(plan.output_dtypes, str) and plan.op.gives != "ranking":
+            lines.append(f"actual = [each.to(torch.{plan.output_dtype}) for each in actual]")
+        else:
+            stated = {at: plan.stated_dtype(at) for at in range(max(1, len(plan.output_dtypes or ())))}
+            lines += [
+                f"actual[{at}] = actual[{at}].to(torch.{dtype})" for at, dtype in stated.items() if dtype
+            ]
+        if self.arch != "cpu":
+            lines.append("actual = [each.cpu() for each in actual]")
+        return Script("\n".join(lines), definitions=definitions)
 
 
 def _promoted(slots: list[Slot], elementwise: bool) -> str:
     """torch's rule, by which an operand with no dimensions counts only if it is of a higher kind."""
     if len({slot.dtype for slot in slots}) == 1:
         return slots[0].dtype
-    import torch
-
     samples = [
-        torch.empty([0] * bool(s.shape or not elementwise), dtype=FORMATS[s.dtype].torch_dtype) for s in slots
+        torch.empty([0] if slot.shape or not elementwise else [], dtype=FORMATS[slot.dtype].torch_dtype)
+        for slot in slots
     ]
     return get_format(reduce(torch.mul, samples).dtype).name
 
@@ -184,7 +199,7 @@ def _working(plan: Plan, slot: Slot) -> str:
     """The dtype that the op gets. A wider `output_dtype` widens the operands, or it would gain nothing."""
     own, wanted = FORMATS[slot.dtype], FORMATS[plan.output_dtype or slot.dtype]
     wider = own.is_float == wanted.is_float and wanted.bits >= own.bits and wanted != own
-    if plan.kernel or plan.op.family == "typecast" or plan.op.gives in ("truth", "index") or not wider:
+    if plan.kernel or plan.op.gives in ("cast", "truth", "index") or not wider:
         return slot.dtype
     return "float32" if own.is_float and wanted.bits <= 16 else wanted.name
 
@@ -195,8 +210,6 @@ def _layout_source(slot: Slot) -> str:
 
 
 def _laid_out(tensor: Tensor, slot: Slot) -> Tensor:
-    import torch
-
     if slot.layout == "transposed" and tensor.ndim > 1:
         return tensor.mT.contiguous().mT
     return torch.stack([tensor, tensor], -1)[..., 1] if slot.layout in _LAYOUTS else tensor

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from opsweep.backends.base import BackendOptions, Script
 from opsweep.backends.torch import TorchBackend
 from opsweep.errors import Unsupported
+from opsweep.ops import source
 from opsweep.ops.call import Call, Plan
 
 if TYPE_CHECKING:
@@ -33,19 +35,19 @@ class TorchCompileBackend(TorchBackend):
         # Workers already fill the cores; a pool of compilers in each would oversubscribe them.
         return {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
 
-    def _call(self, call: Call, tensors: list[Tensor]) -> Any:
+    def _function(self, call: Call, tensors: list[Tensor]) -> Callable[..., Any]:
         key = (call.op, call.kernel, repr(call.kwargs), [(t.shape, t.stride(), t.dtype) for t in tensors])
         if self._ready is None or self._ready[0] != key:
             with self.untimed(COMPILE_SECONDS):
                 self._ready = key, _compiled(call, tensors)
-        return self._timed_call(self._ready[1], call, tensors)
+        return self._ready[1]
 
     def script(self, plan: Plan) -> Script:
-        prefix = f"compiled_{plan.op.prefix}"
         if plan.kernel:
             eager = self._script(plan, f"{COMPILE}(kernel)")
         else:
-            eager = self._script(plan, f"{prefix}op", plan.op.definition(f"@{COMPILE}", prefix))
+            name = f"compiled_{source.function_name(plan.op)}"
+            eager = self._script(plan, name, source.definition(plan.op, name, f"@{COMPILE}"))
         return replace(eager, body=f"torch.compiler.reset()\n{eager.body}", untimed=COMPILE_SECONDS)
 
 
@@ -54,19 +56,16 @@ def _compiled(call: Call, tensors: list[Tensor]) -> Callable[..., Any]:
     import torch
     import torch._dynamo
 
+    from opsweep.formats.tensors import copies
+
     # A clean slate makes a vector's code the same whatever ran before it, as it is in its repro.
     torch.compiler.reset()
     torch._dynamo.config.suppress_errors = False
-    if call.kernel:
-        function = torch.compile(call.kernel, fullgraph=True, dynamic=False)
-    else:
-        function = call.op.build(f"@{COMPILE}")
-    copies = [
-        torch.empty_strided(t.shape, t.stride(), dtype=t.dtype, device=t.device).copy_(t) for t in tensors
-    ]
+    compiled = partial(torch.compile, fullgraph=True, dynamic=False)
+    function = compiled(call.kernel) if call.kernel else call.op.build(compiled)
     counts = torch._dynamo.utils.counters["stats"]
     before = counts["unique_graphs"]
-    function(*copies, **call.kwargs)
+    function(*copies(tensors, tensors[0].device), **call.kwargs)
     if counts["unique_graphs"] == before:
         raise Unsupported("torch.compile made no graph (is it switched off?), so the op ran only eagerly")
     return function

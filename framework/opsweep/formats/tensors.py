@@ -1,6 +1,6 @@
 """Any library's arrays as torch tensors on the host."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from opsweep.errors import InputError
-from opsweep.formats.records import FORMATS
 
 
 def is_array(value: object) -> bool:
@@ -69,11 +68,30 @@ def _torch_from_dlpack(values: Any) -> Tensor:
 def _from_numpy(array: np.ndarray) -> Tensor:
     # torch takes neither negative strides, a foreign byte order nor read-only memory.
     array = np.require(array, array.dtype.newbyteorder("="), ["C", "A", "W"])
-    if array.dtype.type.__module__ == "ml_dtypes" and (form := FORMATS.get(array.dtype.name)):
-        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(form.torch_dtype)
+    if (
+        array.dtype.type.__module__ == "ml_dtypes"
+        and "float" in array.dtype.name
+        and hasattr(torch, array.dtype.name)
+    ):
+        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
     return torch.from_numpy(array)
 
 
 def dense(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     """The tensor as the compiled loops read it: in row-major order, with no gaps."""
     return (tensor if tensor.dtype is dtype else tensor.to(dtype)).contiguous()
+
+
+def copies(tensors: Sequence[Tensor], device: Any = "cpu") -> list[Tensor]:
+    """Copies for a kernel, with the same strides and offsets, which share memory where the tensors do."""
+    storages: dict[int, Any] = {}
+    found = []
+    for each in tensors:
+        storage = each.untyped_storage()
+        if storage.data_ptr() not in storages:
+            whole = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
+            storages[storage.data_ptr()] = whole.to(device, copy=True).untyped_storage()
+        copy = torch.empty(0, dtype=each.dtype, device=device)
+        copy.set_(storages[storage.data_ptr()], each.storage_offset(), each.shape, each.stride())
+        found.append(copy.requires_grad_(each.requires_grad))
+    return found

@@ -30,6 +30,8 @@ Kind = Literal[
     "infrastructure",
     "module",
 ]
+Source = Literal["input_rounding", "output_rounding", "padding"]
+"""Where even a perfect kernel's error comes from."""
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 KINDS: tuple[Kind, ...] = get_args(Kind)

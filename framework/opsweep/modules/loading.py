@@ -27,6 +27,7 @@ from opsweep.values import Objects, dumps, loads
 DEFAULT_TIMEOUT = 30.0
 PACKAGE = "sweeps"
 _FUNCTIONS = ("run", "kernel", "reference", "invalidate_vector", "mesh_device_fixture")
+_SPELT = (*_FUNCTIONS, "inputs", "canonical")
 
 
 class NotASweep(InputError):
@@ -168,8 +169,8 @@ def _check_contract(module: ModuleType, source: bytes) -> None:
 def _check_spelling(module: ModuleType, source: bytes) -> None:
     """A misspelt `kernel` would leave the backend's own op under test, and that would pass."""
     functions = {name.lower(): name for name, value in vars(module).items() if callable(value)}
-    unknown = [lower for lower, name in functions.items() if name not in _FUNCTIONS and name[0] != "_"]
-    for name in _FUNCTIONS:
+    unknown = [lower for lower, name in functions.items() if name not in _SPELT and name[0] != "_"]
+    for name in _SPELT:
         for near in [] if hasattr(module, name) else get_close_matches(name, unknown, cutoff=0.8):
             found = functions[near]
             # One that the module goes on to use is a helper with a similar name.

@@ -1,194 +1,176 @@
 """Ops whose outputs depend on many elements or on their places: reductions, norms, products, movement."""
 
+from collections.abc import Callable
+from typing import Any
+
 from opsweep.comparison import EXACT, ROUNDED
-from opsweep.ops.op import CHAINED, STEPWISE, Op, Shape, family
+from opsweep.ops.deferred import F, torch
+from opsweep.ops.op import CHAINED, STEPWISE, STORED, Op, family
+from opsweep.ops.operand import A, B, C, Operand, anything, numbers
 
-ALONG = {"dim": -1}
-REDUCE = {"dim": -1, "keepdim": True}
-SPREAD = {**REDUCE, "correction": 0}
 SMALL = (-1, 1)
-LOGITS = (-5, 5)
-_PEAK = "a.abs().amax(-1, True) / (a.var(-1, False, True) + epsilon).sqrt()"
+LOGITS = A((-5, 5))
+FACTORS = A((0.9, 1.1))
+WEIGHT = B((-2, 2), shape=lambda a: a[-1:])
 
 
-def _product(shape: Shape, _second: Shape | None) -> tuple[Shape, ...]:
-    return shape, (*shape[:-2], *shape[:-3:-1])
-
-
-def _linear(shape: Shape, second: Shape | None) -> tuple[Shape, ...]:
-    return shape, shape[-1:] * 2, (second or shape)[-1:]
-
-
-def _addmm(shape: Shape, _second: Shape | None) -> tuple[Shape, ...]:
-    return shape, shape, shape[-1:] * 2
-
-
-def _affine(shape: Shape, _second: Shape | None) -> tuple[Shape, ...]:
-    return shape, shape[-1:], shape[-1:]
-
-
-def _gated(name: str, activation: str, noise: str) -> Op:
-    value, gate = "a.chunk(2, dim)[0]", "a.chunk(2, dim)[1]"
-    noise = f"{noise} * {value} * (1 + {gate}.abs())"
-    return Op(name, f"{value} * {activation}({gate})", LOGITS, ALONG, budget=STEPWISE, noise=noise)
-
-
-def _moves(name: str, source: str, **keywords: object) -> Op:
-    return Op(name, source, keywords=keywords, budget=EXACT, takes="any")
-
-
-def _normalized(name: str, dims: str) -> Op:
-    spread = f"a.std({dims}, correction=0, keepdim=True)"
-    noise = f"2 * eps * a.abs().mean({dims}, keepdim=True) / {spread}"
-    return Op(name, f"(a - a.mean({dims}, keepdim=True)) / {spread}", budget=CHAINED, noise=noise)
+def _moves(name: str, expression: Callable[..., Any], *more: Operand) -> Op:
+    return Op(name, expression, anything(A, *more), EXACT)
 
 
 REDUCTIONS = family(
     "reduction",
-    Op(
-        "sum",
-        "torch.sum(a, dim, keepdim)",
-        keywords=REDUCE,
-        noise="2 * acc * a.abs().sum(dim, keepdim)",
-        takes="any",
-        gives="total",
-    ),
-    Op("mean", "torch.mean(a, dim, keepdim)", keywords=REDUCE, noise="2 * acc * a.abs().mean(dim, keepdim)"),
+    Op("sum", lambda a, dim=-1, keepdim=True: torch.sum(a, dim, keepdim), numbers(A), gives="total"),
+    Op("mean", lambda a, dim=-1, keepdim=True: torch.mean(a, dim, keepdim), [A]),
     Op(
         "max",
-        "torch.amax(a, () if dim is None else dim, keepdim)",
-        keywords=REDUCE,
-        budget=EXACT,
-        takes="any",
+        lambda a, dim=-1, keepdim=True: torch.amax(a, () if dim is None else dim, keepdim),
+        numbers(A),
+        EXACT,
     ),
     Op(
         "min",
-        "torch.amin(a, () if dim is None else dim, keepdim)",
-        keywords=REDUCE,
-        budget=EXACT,
-        takes="any",
+        lambda a, dim=-1, keepdim=True: torch.amin(a, () if dim is None else dim, keepdim),
+        numbers(A),
+        EXACT,
     ),
-    Op("argmax", "torch.argmax(a, dim, keepdim)", keywords=REDUCE, budget=EXACT, takes="any", gives="index"),
-    Op("argmin", "torch.argmin(a, dim, keepdim)", keywords=REDUCE, budget=EXACT, takes="any", gives="index"),
-    Op("prod", "torch.prod(a, dim, keepdim)", (0.9, 1.1), REDUCE, noise="eps * y * a.shape[dim] ** 0.5"),
-    Op("var", "torch.var(a, dim, correction=correction, keepdim=keepdim)", keywords=SPREAD, budget=CHAINED),
-    Op("std", "torch.std(a, dim, correction=correction, keepdim=keepdim)", keywords=SPREAD, budget=CHAINED),
-    Op("logsumexp", "torch.logsumexp(a, dim, keepdim)", LOGITS, REDUCE, noise="4 * eps"),
     Op(
-        "cumsum",
-        "torch.cumsum(a, dim)",
-        keywords=ALONG,
-        noise="2 * acc * a.abs().cumsum(dim)",
-        takes="any",
-        gives="total",
+        "argmax",
+        lambda a, dim=-1, keepdim=True: torch.argmax(a, dim, keepdim),
+        numbers(A),
+        EXACT,
+        gives="index",
     ),
-    Op("cumprod", "torch.cumprod(a, dim)", (0.9, 1.1), ALONG, noise="eps * y * a.shape[dim] ** 0.5"),
-    # Equal values leave the indices open, so these two give the values alone.
+    Op(
+        "argmin",
+        lambda a, dim=-1, keepdim=True: torch.argmin(a, dim, keepdim),
+        numbers(A),
+        EXACT,
+        gives="index",
+    ),
+    Op("prod", lambda a, dim=-1, keepdim=True: torch.prod(a, dim, keepdim), [FACTORS], STORED),
+    Op(
+        "var",
+        lambda a, dim=-1, keepdim=True, correction=0: torch.var(
+            a, dim, correction=correction, keepdim=keepdim
+        ),
+        [A],
+        CHAINED,
+    ),
+    Op(
+        "std",
+        lambda a, dim=-1, keepdim=True, correction=0: torch.std(
+            a, dim, correction=correction, keepdim=keepdim
+        ),
+        [A],
+        CHAINED,
+    ),
+    Op("logsumexp", lambda a, dim=-1, keepdim=True: torch.logsumexp(a, dim, keepdim), [LOGITS], STORED),
+    Op("cumsum", lambda a, dim=-1: torch.cumsum(a, dim), numbers(A), gives="total"),
+    Op("cumprod", lambda a, dim=-1: torch.cumprod(a, dim), [FACTORS], STORED),
     Op(
         "topk",
-        "torch.topk(a, k, dim, largest).values",
-        keywords={"k": 1, **ALONG, "largest": True},
-        budget=EXACT,
-        takes="any",
+        lambda a, k=1, dim=-1, largest=True: torch.topk(a, k, dim, largest),
+        numbers(A),
+        EXACT,
+        gives="ranking",
     ),
     Op(
         "sort",
-        "torch.sort(a, dim, descending).values",
-        keywords={**ALONG, "descending": False},
-        budget=EXACT,
-        takes="any",
+        lambda a, dim=-1, descending=False: torch.sort(a, dim, descending),
+        numbers(A),
+        EXACT,
+        gives="ranking",
     ),
-    Op("l1_loss", "F.l1_loss(a, b, reduction=reduction)", keywords={"reduction": "mean"}, budget=CHAINED),
-    Op("mse_loss", "F.mse_loss(a, b, reduction=reduction)", (-10, 10), {"reduction": "mean"}, budget=CHAINED),
+    Op("l1_loss", lambda a, b, reduction="mean": F.l1_loss(a, b, reduction=reduction), [A, B], CHAINED),
+    Op(
+        "mse_loss",
+        lambda a, b, reduction="mean": F.mse_loss(a, b, reduction=reduction),
+        [A((-10, 10)), B((-10, 10))],
+        CHAINED,
+    ),
 )
 
 NORMS = family(
     "normalization",
-    Op("softmax", "torch.softmax(a, dim)", LOGITS, ALONG, noise="acc * y * (8 + a.amax(dim, True) - a)"),
-    Op("log_softmax", "torch.log_softmax(a, dim)", LOGITS, ALONG, noise="4 * eps"),
+    Op("softmax", lambda a, dim=-1: torch.softmax(a, dim), [LOGITS]),
+    Op("log_softmax", lambda a, dim=-1: torch.log_softmax(a, dim), [LOGITS], STORED),
     Op(
         "layer_norm",
-        "F.layer_norm(a, a.shape[-1:], b, c, epsilon)",
-        {"a": (-100, 100), "b": (-2, 2), "c": SMALL},
-        {"epsilon": 1e-5},
-        noise=f"4 * acc * (c.abs() + b.abs() * {_PEAK})",
-        shapes=_affine,
+        lambda a, b, c, epsilon=1e-5: F.layer_norm(a, a.shape[-1:], b, c, epsilon),
+        [A, WEIGHT, C(SMALL, shape=lambda a, _b: a[-1:])],
+    ),
+    Op("rms_norm", lambda a, b, epsilon=1e-5: F.rms_norm(a, a.shape[-1:], b, epsilon), [A, WEIGHT], CHAINED),
+    Op("layer_norm_plain", lambda a, epsilon=1e-5: F.layer_norm(a, a.shape[-1:], eps=epsilon), [A]),
+    Op("rms_norm_plain", lambda a, epsilon=1e-5: F.rms_norm(a, a.shape[-1:], eps=epsilon), [A], CHAINED),
+    Op(
+        "normalize_hw",
+        lambda a: (a - a.mean((-2, -1), keepdim=True)) / a.std((-2, -1), correction=0, keepdim=True),
+        [A],
+        STORED,
     ),
     Op(
-        "rms_norm",
-        "F.rms_norm(a, a.shape[-1:], b, epsilon)",
-        {"a": (-100, 100), "b": (-2, 2)},
-        {"epsilon": 1e-5},
-        budget=CHAINED,
-        shapes=_affine,
+        "normalize_global",
+        lambda a: (a - a.mean(None, keepdim=True)) / a.std(None, correction=0, keepdim=True),
+        [A],
+        STORED,
     ),
-    Op(
-        "layer_norm_plain",
-        "F.layer_norm(a, a.shape[-1:], eps=epsilon)",
-        keywords={"epsilon": 1e-5},
-        noise=f"4 * acc * {_PEAK}",
-    ),
-    Op(
-        "rms_norm_plain",
-        "F.rms_norm(a, a.shape[-1:], eps=epsilon)",
-        keywords={"epsilon": 1e-5},
-        budget=CHAINED,
-    ),
-    _normalized("normalize_hw", "(-2, -1)"),
-    _normalized("normalize_global", "None"),
-    _gated("glu", "torch.sigmoid", "tiny"),
-    _gated("reglu", "torch.relu", "tiny"),
-    _gated("geglu", "F.gelu", "(4 * acc + tiny)"),
-    _gated("swiglu", "F.silu", "tiny"),
+    Op("glu", lambda a, dim=-1: a.chunk(2, dim)[0] * torch.sigmoid(a.chunk(2, dim)[1]), [LOGITS], STEPWISE),
+    Op("reglu", lambda a, dim=-1: a.chunk(2, dim)[0] * torch.relu(a.chunk(2, dim)[1]), [LOGITS], STEPWISE),
+    Op("geglu", lambda a, dim=-1: a.chunk(2, dim)[0] * F.gelu(a.chunk(2, dim)[1]), [LOGITS], STEPWISE),
+    Op("swiglu", lambda a, dim=-1: a.chunk(2, dim)[0] * F.silu(a.chunk(2, dim)[1]), [LOGITS], STEPWISE),
+    gives="first",
 )
 
 PRODUCTS = family(
     "matmul",
-    Op("matmul", "torch.matmul(a, b)", SMALL, noise="4 * acc * (a.abs() @ b.abs())", shapes=_product),
+    Op(
+        "matmul",
+        lambda a, b: torch.matmul(a, b),
+        [A(SMALL), B(SMALL, shape=lambda a: (*a[:-2], *a[:-3:-1]))],
+    ),
     Op(
         "linear",
-        "F.linear(a, b.mT, c)",
-        SMALL,
-        noise="4 * acc * (a.abs() @ b.abs()) + eps * (y - c).abs()",
-        shapes=_linear,
+        lambda a, b, c: F.linear(a, b.mT, c),
+        [A(SMALL), B(SMALL, shape=lambda a: a[-1:] * 2), C(SMALL, shape=lambda _a, b: b[-1:])],
+        STORED,
     ),
     Op(
         "addmm",
-        "beta * a + alpha * (b @ c)",
-        SMALL,
-        {"alpha": 1.0, "beta": 1.0},
-        noise="4 * acc * abs(alpha) * (b.abs() @ c.abs()) + eps * ((beta * a).abs() + (y - beta * a).abs())",
-        shapes=_addmm,
+        lambda a, b, c, alpha=1.0, beta=1.0: beta * a + alpha * (b @ c),
+        [A(SMALL), B(SMALL, shape=lambda a: a), C(SMALL, shape=lambda a, _b: a[-1:] * 2)],
+        STORED,
     ),
     Op(
         "outer",
-        "torch.outer(a.flatten(), b.flatten())",
-        (-10, 10),
-        budget=ROUNDED,
-        shapes=lambda shape, _second: (shape, (32,)),
+        lambda a, b: torch.outer(a.flatten(), b.flatten()),
+        [A((-10, 10)), B((-10, 10), shape=lambda _a: (32,))],
+        ROUNDED,
     ),
 )
 
 MOVEMENT = family(
     "movement",
-    _moves("clone", "a.clone()"),
-    _moves("transpose", "torch.transpose(a, dim0, dim1)", dim0=-2, dim1=-1),
-    _moves("permute", "a.permute(dims or tuple(reversed(range(a.dim()))))", dims=None),
-    _moves("reshape", "a.reshape(new_shape)", new_shape=(1, -1)),
-    _moves("squeeze", "torch.squeeze(a, dim)", dim=0),
-    _moves("unsqueeze", "torch.unsqueeze(a, dim)", dim=0),
-    _moves("concat", "torch.cat([a, b], dim)", dim=-1),
-    _moves("stack", "torch.stack([a, b], dim)", dim=0),
-    _moves("split", "torch.split(a, split_size, dim)", split_size=32, dim=-1),
-    _moves("chunk", "torch.chunk(a, chunks, dim)", chunks=2, dim=-1),
-    _moves("slice", "a.movedim(dim, 0)[start:end:step].movedim(0, dim)", dim=-1, start=0, end=16, step=1),
-    _moves("pad", "F.pad(a, padding, value=value)", padding=(0, 32), value=0),
-    _moves("repeat", "torch.tile(a, repeats)", repeats=(2, 1)),
-    _moves("repeat_interleave", "torch.repeat_interleave(a, repeats, dim)", repeats=2, dim=0),
-    _moves("roll", "torch.roll(a, shifts, dim)", shifts=1, dim=-1),
-    _moves("flip", "torch.flip(a, dims)", dims=(-1,)),
-    _moves("tril", "torch.tril(a, diagonal)", diagonal=0),
-    _moves("triu", "torch.triu(a, diagonal)", diagonal=0),
+    _moves("clone", lambda a: a.clone()),
+    _moves("transpose", lambda a, dim0=-2, dim1=-1: torch.transpose(a, dim0, dim1)),
+    _moves("permute", lambda a, dims=None: a.permute(dims or tuple(reversed(range(a.dim()))))),
+    _moves("reshape", lambda a, new_shape=(1, -1): a.reshape(new_shape)),
+    _moves("squeeze", lambda a, dim=0: torch.squeeze(a, dim)),
+    _moves("unsqueeze", lambda a, dim=0: torch.unsqueeze(a, dim)),
+    _moves("concat", lambda a, b, dim=-1: torch.cat([a, b], dim), B),
+    _moves("stack", lambda a, b, dim=0: torch.stack([a, b], dim), B),
+    _moves("split", lambda a, split_size=32, dim=-1: torch.split(a, split_size, dim)),
+    _moves("chunk", lambda a, chunks=2, dim=-1: torch.chunk(a, chunks, dim)),
+    _moves(
+        "slice", lambda a, dim=-1, start=0, end=16, step=1: a.movedim(dim, 0)[start:end:step].movedim(0, dim)
+    ),
+    _moves("pad", lambda a, padding=(0, 32), value=0: F.pad(a, padding, value=value)),
+    _moves("repeat", lambda a, repeats=(2, 1): torch.tile(a, repeats)),
+    _moves("repeat_interleave", lambda a, repeats=2, dim=0: torch.repeat_interleave(a, repeats, dim)),
+    _moves("roll", lambda a, shifts=1, dim=-1: torch.roll(a, shifts, dim)),
+    _moves("flip", lambda a, dims=(-1,): torch.flip(a, dims)),
+    _moves("tril", lambda a, diagonal=0: torch.tril(a, diagonal)),
+    _moves("triu", lambda a, diagonal=0: torch.triu(a, diagonal)),
 )
 
 OPS = [*REDUCTIONS, *NORMS, *PRODUCTS, *MOVEMENT]

@@ -114,7 +114,9 @@ def _unary_ops(results: list[Result]) -> dict[tuple[str, str], tuple[str, Result
     from opsweep.ops import CATALOG
 
     unary = {
-        name for name, op in CATALOG.items() if op.family in ("unary", "activation") and op.gives == "value"
+        name
+        for name, op in CATALOG.items()
+        if op.elementwise and len(op.operands) == 1 and op.gives == "value"
     }
     measured = [each for each in results if each.ulp is not None]
     measured.sort(

@@ -1,11 +1,9 @@
 """Choosing and writing the form of each test. This imports sweep modules, so it runs in a child."""
 
-import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from msgspec import Struct
@@ -13,14 +11,15 @@ from msgspec import Struct
 from opsweep.backends import Backend, BackendOptions, get_backend
 from opsweep.backends.base import Script
 from opsweep.errors import InputError, OpsweepError
+from opsweep.inputs import resolve_scalar
 from opsweep.model import Result
-from opsweep.modules import Sweep, SweepFolder, load_sweep
+from opsweep.modules import Sweep, SweepFolder, load_sweep, seed_everything
 from opsweep.modules.folder import bundled_folder
 from opsweep.modules.loading import DEFAULT_TIMEOUT
-from opsweep.ops.call import Plan
 from opsweep.repro.document import Case, statement
+from opsweep.runner.executor import takes_device
 from opsweep.values import dumps, loads
-from opsweep.values.source import sources
+from opsweep.values.source import literal, sources
 
 STARTUP_SECONDS = 300
 """What a process of its own may take besides the op: imports, the device, inputs and the reference."""
@@ -61,25 +60,32 @@ class Writer:
     def _declarative(self, failure: Target, backend: Backend) -> Case:
         from opsweep import trial
         from opsweep.repro import declarative
+        from opsweep.trial.axes import taken_by_inputs
+        from opsweep.trial.functions import own_parts
 
         result = failure.result
         values = self._sweep.values(result.params) if self._sweep else loads(result.params)
+        own = own_parts(self._sweep.module if self._sweep else None)
+        seed_everything(result.data_seed or 0)
         plan = trial.plan(values, result.data_seed or 0, self._sweep.module if self._sweep else None)
-        plain_keywords = not sources(dumps(dict(plan.kwargs)))[1]
-        script = backend.script(plan) if plain_keywords and not self._has_fixture else None
+        given = {
+            axis: resolve_scalar(values[axis], axis, plan.data_seed) for axis in taken_by_inputs(values, own)
+        }
+        printable = all(map(_is_printable, (plan.kwargs, plan.context, given)))
+        script = backend.script(plan) if printable and not self._has_fixture else None
         if script is None:
-            case = self._replay(failure, plan)
+            case = self._replay(failure, not any(own))
         else:
             case, call = Case(result), trial.draw(plan)
-            if plan.kernel or plan.reference:
+            if any(own):
                 self._load(case)
-                case.body += ["kernel = sweep.kernel"] * bool(plan.kernel)
                 case.body.append(f"seed_all({plan.data_seed})")
             self._include(case, script)
-            declarative.write_inputs(case, call, backend)
+            declarative.write_inputs(case, call, backend, given if own.inputs else None)
             self._watch(case, failure, script)
             declarative.write_op(case, call, script)
-            case.body += ["faulthandler.cancel_dump_traceback_later()"] * failure.fatal
+            if failure.fatal:
+                case.body.append("faulthandler.cancel_dump_traceback_later()")
             declarative.write_verdict(case, call, backend)
         if self._sweep is None:
             case.warning = self._unloaded("this test takes it to have no `kernel`, `reference` or `run`")
@@ -91,7 +97,7 @@ class Writer:
         arguments, needs = sources(result.params)
         if script is None or "lookup" in needs or self._has_fixture:
             return self._replay(failure)
-        from opsweep.repro import running
+        from opsweep.repro import harness
 
         case = Case(result, imports={f"import {library}" for library in needs})
         self._include(case, script)
@@ -103,11 +109,11 @@ class Writer:
             case.body.append(prepare.strip())
             case.fixtures.append("monkeypatch")
         self._watch(case, failure, script)
-        device = ", device=device" * (_takes_device(self._sweep.module) and "device" not in arguments)
-        case.body.append(f"{case.uses(running.assert_passed)}(sweep.run(**params{device}))")
+        device = ", device=device" if takes_device(self._sweep.module) and "device" not in arguments else ""
+        case.body.append(f"{case.uses(harness.assert_passed)}(sweep.run(**params{device}))")
         return case
 
-    def _replay(self, failure: Target, plan: Plan | None = None) -> Case:
+    def _replay(self, failure: Target, names_its_op: bool = False) -> Case:
         result = failure.result
         case = Case(result, imports={"from opsweep.repro import replay"})
         # Stored text stands for the values that only their module, or a missing library, can rebuild.
@@ -122,7 +128,7 @@ class Writer:
         keywords: dict[str, Any] = {"data_seed": result.data_seed or 0, "backend": result.backend}
         keywords |= {"device": failure.device} if failure.device else {}
         place = []
-        alone = plan and not (plan.kernel or plan.reference or failure.fatal or self._has_fixture)
+        alone = names_its_op and not (failure.fatal or self._has_fixture)
         if not alone or params == repr(result.params):
             keywords["module"] = self._name
             if not self._folder.path.samefile(bundled_folder()):
@@ -156,7 +162,7 @@ class Writer:
         return "SWEEPS"
 
     def _load(self, case: Case) -> None:
-        from opsweep.repro import running
+        from opsweep.repro import harness
 
         if "." in self._folder.file(self._name).stem:
             raise ImportError("a file with a dot in its name can't be imported by name")
@@ -164,30 +170,31 @@ class Writer:
         paths = [
             f"str((SWEEPS / {os.path.relpath(each, checkout.sweeps)!r}).resolve())" for each in checkout.paths
         ]
-        start = f"sweep = {case.uses(running.load_module)}"
+        start = f"sweep = {case.uses(harness.load_module)}"
         case.body.append(statement(start, [self._constant(case), repr(self._name), *paths]))
 
     @staticmethod
     def _include(case: Case, script: Script) -> None:
-        case.imports |= {*script.imports, *["import pytest"] * ("pytest." in script.definitions)}
+        case.imports.update(script.imports)
         case.definitions.append(script.definitions)
         case.fixtures += script.fixtures
 
     def _watch(self, case: Case, failure: Target, script: Script) -> None:
         """From here on a hang ends the case's own process, with a traceback."""
-        from opsweep.repro import running
+        from opsweep.repro import harness
 
         if failure.fatal:
             seconds = self._timeout(failure) + script.untimed
-            case.uses(running.run_apart)
+            case.uses(harness.run_apart)
             case.apart = seconds + STARTUP_SECONDS
             case.imports.add("import faulthandler")
             case.body.append(f"faulthandler.dump_traceback_later({seconds:g}, exit=True)")
 
 
-def _takes_device(module: ModuleType) -> bool:
-    accepted = inspect.signature(module.run).parameters
-    return "device" in accepted or any(each.kind == each.VAR_KEYWORD for each in accepted.values())
+def _is_printable(values: Mapping[str, Any]) -> bool:
+    """Whether `literal` gives source for each value that needs no library but torch."""
+    texts, needs = sources(dumps(dict(values)))
+    return needs <= {"torch"} and texts == {name: literal(value) for name, value in values.items()}
 
 
 def write_cases(

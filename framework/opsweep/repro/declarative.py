@@ -2,41 +2,59 @@
 
 import math
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-import torch
+from torch import Tensor
 
 from opsweep import trial
 from opsweep.backends import Backend
 from opsweep.backends.base import Script
-from opsweep.comparison import compare
-from opsweep.formats import FORMATS, Format
+from opsweep.comparison import Criteria
+from opsweep.formats import FORMATS, plain_rounding
 from opsweep.inputs import draw
-from opsweep.ops.call import Call, Slot, call_arguments, call_source
-from opsweep.repro import verdict
+from opsweep.noise import Precision
+from opsweep.noise.spread import Spread
+from opsweep.noise.survey import Survey
+from opsweep.ops import source
+from opsweep.ops.call import Call, Input, as_outputs
+from opsweep.repro import assertions
 from opsweep.repro.document import Case, statement
-from opsweep.trial import judging, referencing
-from opsweep.values.source import literal
+from opsweep.trial import expectation, outputs, rules
+from opsweep.trial.functions import call_by_name, unwrapped
+from opsweep.values.source import call_arguments, call_source, literal
 
 
-def write_inputs(case: Case, call: Call, backend: Backend) -> None:
+def write_inputs(case: Case, call: Call, backend: Backend, given: Mapping[str, Any] | None) -> None:
+    """`given` is what the module's `inputs` takes, if it has one."""
     case.imports |= {"import torch"}
-    case.body.append(f"torch.manual_seed({call.data_seed})")
+    if given is None:
+        case.body.append(f"torch.manual_seed({call.data_seed})")
+    else:
+        made = call_source("sweep.inputs", [], given)
+        case.body.append(f"given = {case.uses(outputs.given_tensors)}({made})")
     for slot in call.operands:
-        drawn = _drawn(case, slot, backend, call.drawn_coarsely(slot))
+        if given is not None:
+            drawn = f"given[{slot.label!r}]"
+        elif slot.range:
+            drawn = _drawn(case, slot, backend, call.drawn_coarsely(slot))
+        else:
+            filler = literal(slot.drawn.flatten()[0].item() if slot.drawn.numel() else 0)
+            drawn = f"torch.full({list(slot.shape)}, {filler}, dtype={slot.drawn.dtype})"
         if call.from_source:
             case.body.append(f"{slot.variable}_drawn = {drawn}")
             drawn = f"{slot.variable}_drawn"
         case.body.append(f"{slot.variable} = {backend.store_source(drawn, slot)}")
 
 
-def _drawn(case: Case, slot: Slot, backend: Backend, coarse: bool) -> str:
+def _drawn(case: Case, slot: Input, backend: Backend, coarse: bool) -> str:
+    assert slot.range is not None
     inputs, form, shape = slot.range, FORMATS[slot.dtype], literal(list(slot.shape))
     function, args = draw.sampler(inputs, form)
 
     def sample(size: str) -> str:
-        return ordinary(size) + ".bfloat16().float()" * coarse
+        return f"{ordinary(size)}.bfloat16().float()" if coarse else ordinary(size)
 
     def ordinary(size: str) -> str:
         if function is draw.uniform:
@@ -64,119 +82,155 @@ def _drawn(case: Case, slot: Slot, backend: Backend, coarse: bool) -> str:
     return text
 
 
+def _own(case: Case, name: str, function: Callable[..., Any], keywords: Sequence[str] = ()) -> str:
+    """Source for one of the module's functions, which takes the operands in their order."""
+    names = unwrapped(function)[1]
+    parts = [f"sweep.{name}"] if names is None else [case.uses(call_by_name), f"sweep.{name}", literal(names)]
+    if names is None and not keywords:
+        return parts[0]
+    case.imports.add("from functools import partial")
+    return f"partial({', '.join([*parts, *keywords])})"
+
+
 def write_op(case: Case, call: Call, script: Script) -> None:
     """What runs the op. It leaves `actual`."""
-    if not (call.kernel and call.reference) and call.op.family != "custom":
-        case.definitions.append(call.op.definition(prefix=call.op.prefix))
-    if "F." in f"{call.op.source} {call.op.noise}":
-        case.imports.add("import torch.nn.functional as F")
-    case.uses(verdict.outputs)
-    case.body += [
-        f"monkeypatch.setenv({name!r}, {value!r})"
-        if value
-        else f"monkeypatch.delenv({name!r}, raising=False)"
-        for name, value in call.env.items()
-    ]
-    case.fixtures += ["monkeypatch"] * bool(call.env)
+    if call.op.expression and not (call.kernel and call.reference):
+        case.definitions.append(source.definition(call.op, source.function_name(call.op)))
+        case.imports.update(source.imports(call.op))
+    for each in (as_outputs, *script.carried):
+        case.uses(each)
+    if call.kernel:
+        case.body.append(f"kernel = {_own(case, 'kernel', call.kernel)}")
+    for name, value in call.env.items():
+        case.fixtures.append("monkeypatch")
+        change = f"setenv({name!r}, {value!r})" if value else f"delenv({name!r}, raising=False)"
+        case.body.append(f"monkeypatch.{change}")
     case.body.append(script.body)
 
 
 def write_verdict(case: Case, call: Call, backend: Backend) -> None:
     expected = trial.reference(call)
-    names = [slot.variable + "_drawn" * call.from_source for slot in call.operands]
-    casts = ["double" if each.is_floating_point() else "long" for each in call.exact_inputs()]
-    case.body.append(
-        f"exact = [{', '.join(f'{name}.{cast}()' for name, cast in zip(names, casts, strict=True))}]"
-    )
+    if call.kernel:
+        stored = f"[{', '.join(slot.variable for slot in call.operands)}]"
+        arguments = ["actual", stored, "after", literal(list(call.mutated)), str(len(expected))]
+        case.body.append(statement(f"actual = {case.uses(assertions.checked_outputs)}", arguments))
+    suffix = "_drawn" if call.from_source else ""
+    exact = [f"{slot.variable}{suffix}.to(torch.{call.widened(slot)})" for slot in call.operands]
+    case.body.append(f"exact = [{', '.join(exact)}]")
 
-    readings = referencing.readings(call)
-    varied = readings[0].keys() if readings else ()
+    accepted = [rules.accepted_formats(call, backend, at, expected) for at in range(len(expected))]
+    precisions = rules.precisions(call, backend, accepted)
+    derived = _needs_noise(call, backend, expected, accepted, precisions)
+    _write_rules(case, call, backend, expected, accepted, precisions if derived else None)
 
-    def passing(keywords: Mapping[str, Any]) -> list[str]:
-        return [
-            *call_arguments([], {k: v for k, v in keywords.items() if k not in varied}),
-            *(f"{k}={k}" for k in varied),
+    readings = expectation.readings(call)
+    varied = list(readings[0]) if readings else []
+    fixed = {
+        name: value for name, value in expectation.reference_keywords(call).items() if name not in varied
+    }
+    keywords = [*call_arguments([], fixed), *(f"{name}={name}" for name in varied)]
+    if call.reference:
+        own = _own(case, "reference", call.reference, keywords)
+        made = f"{case.uses(outputs.reference_outputs)}({own}, {list(call.mutated)}, *inputs)"
+    else:
+        inputs = (
+            "*inputs" if len(call.operands) == len(call.op.operands) else f"*inputs[:{len(call.op.operands)}]"
+        )
+        made = f"as_outputs({source.function_name(call.op)}({', '.join([inputs, *keywords])}))"
+    if derived:
+        arguments = [
+            "actual",
+            f"lambda *inputs: {made}",
+            "exact",
+            "rules",
+            _precisions(case, *precisions),
+            *_canonical(case, call),
         ]
-
-    function, inputs = (
-        ("sweep.reference", "*[x.clone() for x in exact]")
-        if call.reference
-        else (f"{call.op.prefix}op", "*exact")
-    )
-    arguments = [inputs, *passing(referencing.reference_keywords(call))]
-    lines = [
-        f"expected = outputs({function}({', '.join(arguments)}))",
-        "assert len(actual) == len(expected)",
-    ]
-    for index, each in enumerate(expected):
-        lines += _assertion(case, call, backend, index, each, passing(call.op_kwargs))
+        check = statement(case.uses(assertions.assert_sound), arguments)
+    else:
+        check = statement(
+            case.uses(assertions.assert_close), ["actual", made.replace("*inputs", "*exact", 1), "rules"]
+        )
     if not readings:
-        case.body += lines
+        case.body.append(check)
         return
     stated = {name: call.arguments[name] for name in varied}
     case.body += [
-        f"\ndef verify({', '.join(varied)}):\n" + textwrap.indent("\n".join(lines), "    ") + "\n",
-        statement(case.uses(verdict.assert_any), ["verify", *map(literal, [stated, *readings])]),
+        f"\ndef verify({', '.join(varied)}):\n{textwrap.indent(check, '    ')}\n",
+        statement(case.uses(assertions.assert_any), ["verify", *map(literal, [stated, *readings])]),
     ]
 
 
-def _assertion(
-    case: Case, call: Call, backend: Backend, index: int, expected: torch.Tensor, keywords: list[str]
-) -> list[str]:
-    form = judging.output_format(call, backend, index, expected)
-    got, want, dtype = f"actual[{index}]", f"expected[{index}]", f"torch.{form.holder}"
-    if call.reference:
-        want = f"torch.as_tensor({want}, dtype={expected.dtype})"
-    if not form.is_float and (expected.is_floating_point() or call.thresholds):
-        want = f"{case.uses(judging.as_integers)}({want}, {got}, {dtype})"
+def _needs_noise(
+    call: Call, backend: Backend, expected: list[Tensor], accepted: Any, precisions: Any
+) -> bool:
+    """The code that derives it is long, so a test of an op that rounds only once goes without."""
+    if call.reference or call.canonical or call.op.gives in ("index", "ranking"):
+        return True
+    if not any(
+        rules.delivered(call, backend, at, forms[0], *precisions) for at, forms in enumerate(accepted)
+    ):
+        return False
+    survey = Survey(precisions[0], [precisions[1]] * len(expected), precisions[1])
+    return not Spread(expectation.reference_function(call), call.exact_inputs(), expected, survey).is_zero
 
-    limits = dict(call.thresholds)
-    # No result correlates with a constant reference, so there the budget stands in for a stated PCC.
-    if "pcc" in limits and compare(expected.double(), expected.double(), "float64").pcc is None:
-        del limits["pcc"]
-    if not (limits or form.is_float):
-        return [f"torch.testing.assert_close({got}, {want}.to({dtype}))"]
-    arguments = [got, want, dtype, *_rounding(case, form, backend.rounding(call))]
-    if limits:
-        return [statement(case.uses(verdict.assert_within), arguments, limits)]
 
-    allowed, lines = judging.allowance(call, backend, form), []
-    arguments += [f"worst={allowed.budget.worst!r}", f"overall={allowed.budget.overall!r}"]
-    if allowed.budget.inner:
-        arguments.append(f"relative={allowed.budget.inner!r} * {_power(allowed.unit)}")
-    if call.op.noise or call.sums_gradients:
-        prefix = call.op.prefix
-        case.helpers.append(call.op.noise_definition(prefix))
-        summed = [f"{prefix}op", f"{prefix}noise"] * call.sums_gradients
-        function = case.uses(judging.summed_noise) if summed else f"{prefix}noise"
-        if summed and call.kernel and call.reference:
-            case.definitions.append(call.op.definition(prefix=prefix))
-        precision = map(_power, allowed.precision)
-        lines.append(
-            statement(
-                f"noise = {function}",
-                [
-                    *summed,
-                    str(index),
-                    f"{want}.double()" if call.reference else want,
-                    *precision,
-                    "*exact",
-                    *keywords,
-                ],
-            )
+def _canonical(case: Case, call: Call) -> list[str]:
+    if call.canonical is None:
+        return []
+    function = expectation.canonical_function(call)
+    own = _own(case, "canonical", function, call_arguments([], function.keywords))
+    return [f"partial({case.uses(outputs.canonical_outputs)}, {own})"]
+
+
+def _write_rules(
+    case: Case, call: Call, backend: Backend, expected: list[Tensor], accepted: Any, precisions: Any
+) -> None:
+    case.imports.add("from functools import partial")
+    if call.canonical:
+        expected = outputs.canonical_outputs(
+            expectation.canonical_function(call), expected, *call.exact_inputs()
         )
-        arguments.append("noise=noise")
-    return [*lines, statement(case.uses(verdict.assert_close), arguments)]
+    lines = []
+    for index, forms in enumerate(accepted):
+        dtypes: dict[tuple[str, ...], list[str]] = {}
+        for form in forms:
+            judged = rules.canonical_format(call, form, expected[index]) if call.canonical else form
+            criteria = rules.criteria(call, backend, index, judged)
+            fields = [
+                _partial(case, plain_rounding(judged, backend.rounding(call))),
+                _criteria(case, criteria),
+            ]
+            if not judged.is_float and rules.wraps(call, index, judged):
+                fields.append("wraps=True")
+            if precisions and (precision := rules.delivered(call, backend, index, judged, *precisions)):
+                fields.append(f"precision={_precision(case, precision)}")
+            dtypes.setdefault(tuple(fields), []).append(f"torch.{form.holder}")
+        start = case.uses(assertions.Rule)
+        each = [
+            statement(start, [f"[{', '.join(names)}]", *fields], indent=12)
+            for fields, names in dtypes.items()
+        ]
+        lines.append(f"[{', '.join(each)}],")
+    case.body.append("\n".join(["rules = [", textwrap.indent("\n".join(lines), "    "), "]"]))
+    if call.op.gives == "ranking":
+        case.body.append("rules = rules[: max(1, len(actual))]  # the indices may be left out")
 
 
-def _power(of_two: float) -> str:
-    return f"2**{math.frexp(of_two)[1] - 1}"
+def _partial(case: Case, function: partial[Any]) -> str:
+    name = case.uses(function.func)
+    return call_source("partial", [name], function.keywords) if function.keywords else name
 
 
-def _rounding(case: Case, form: Format, rounding: str) -> list[str]:
-    if not form.is_float:
-        return [f"rounding={case.uses(verdict.exactly)}"]
-    if form.is_block:
-        precise = ", precise=True" * (rounding == "device_precise")
-        return [f"rounding={case.uses(verdict.packed_blocks)}({form.precision}{precise})"]
-    return [f"rounding={case.uses(verdict.packed)}"] if form.rounder and rounding != "host" else []
+def _criteria(case: Case, criteria: Criteria) -> str:
+    stated = {name: value for name, value in criteria._asdict().items() if value is not None}
+    return call_source(case.uses(Criteria), [], stated)
+
+
+def _precision(case: Case, precision: Precision) -> str:
+    eps, tiny = (f"2**{math.frexp(each)[1] - 1}" for each in precision)
+    return f"{case.uses(Precision)}({eps}, {tiny})"
+
+
+def _precisions(case: Case, stored: list[Precision], inside: Precision) -> str:
+    return f"([{', '.join(_precision(case, each) for each in stored)}], {_precision(case, inside)})"

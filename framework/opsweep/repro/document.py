@@ -1,20 +1,17 @@
 """The parts of a generated test, and the file that they make together."""
 
-import ast
-import inspect
 import re
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
-from types import ModuleType
 from typing import Any
 
 from msgspec import Struct
 
 from opsweep.model import Result
-from opsweep.ops.call import call_arguments
+from opsweep.repro.portable import definitions
 from opsweep.values import plain, show
+from opsweep.values.source import call_arguments
 
 WIDTH = 110
 _QUOTED_LINES = 6
@@ -37,43 +34,23 @@ class Case(Struct):
     warning: str = ""
 
     def uses(self, function: Callable[..., Any]) -> str:
-        """Carry a function along, with those of its module that it calls. Returns its name."""
-        source, imports, called = _portable(function)
-        if source not in self.helpers:
-            for each in called:
-                self.uses(each)
-            self.helpers.append(source)
-            self.imports |= imports
+        """Carry one of opsweep's functions or classes along, with all that it needs. Returns its name."""
+        for each in definitions(function):
+            if each.is_import:
+                self.imports.add(each.text)
+            else:
+                self.helpers.append(each.text)
         return function.__name__
 
 
-@cache
-def _portable(function: Callable[..., Any]) -> tuple[str, set[str], list[Callable[..., Any]]]:
-    """A function's text without annotations, the imports that it needs, and the functions that it calls."""
-    lines = inspect.getsource(function).splitlines()
-    tree = ast.parse("\n".join(lines))
-    defined = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
-    for node in sorted(defined, key=lambda node: -node.lineno):
-        node.returns = None
-        for argument in ast.walk(node.args):
-            if isinstance(argument, ast.arg):
-                argument.annotation = None
-        header = f"{' ' * node.col_offset}def {node.name}({ast.unparse(node.args)}):"
-        lines[node.lineno - 1 : node.body[0].lineno - 1] = [header]
-    home = vars(sys.modules[function.__module__])
-    local = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
-    names = sorted({node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} & home.keys() - local)
-    imports = {f"import {name}" for name in names if isinstance(home[name], ModuleType)}
-    called = [home[name] for name in names if inspect.isfunction(home[name]) and home[name] is not function]
-    return "\n".join(lines), imports, called
-
-
-def statement(start: str, arguments: Iterable[str], keywords: Mapping[str, Any] | None = None) -> str:
+def statement(
+    start: str, arguments: Iterable[str], keywords: Mapping[str, Any] | None = None, indent: int = 4
+) -> str:
     """`start(arguments)`, on one line if it fits in a function's body, else an argument a line."""
     parts = call_arguments(list(arguments), keywords or {})
-    if len(line := f"{start}({', '.join(parts)})") <= WIDTH - 4 and "\n" not in line:
+    if len(line := f"{start}({', '.join(parts)})") <= WIDTH - indent and "\n" not in line:
         return line
-    if len(together := f"    {', '.join(parts)}") <= WIDTH - 4 and "\n" not in together:
+    if len(together := f"    {', '.join(parts)}") <= WIDTH - indent and "\n" not in together:
         return f"{start}(\n{together}\n)"
     return "\n".join([f"{start}(", *(textwrap.indent(f"{part},", "    ") for part in parts), ")"])
 
@@ -125,7 +102,12 @@ def assemble(cases: Sequence[Case]) -> str:
     def standard(line: str) -> bool:
         return line.split()[1].partition(".")[0] in sys.stdlib_module_names
 
-    imports = sorted(gathered("imports"), key=lambda line: (line.startswith("from"), line))
+    by_module: dict[str, list[str]] = {}
+    for line in sorted(gathered("imports")):
+        start, _, name = line.rpartition(" import ")
+        by_module.setdefault(start, []).append(name)
+    imports = by_module.pop("", [])
+    imports += [f"{start} import {', '.join(names)}" for start, names in by_module.items()]
     top = [
         '"""Written by `opsweep repro`. Each test fails until its bug is fixed."""',
         "\n".join(filter(standard, imports)),

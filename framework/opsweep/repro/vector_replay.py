@@ -4,14 +4,14 @@ import os
 from contextlib import closing
 from typing import Any
 
-from opsweep.backends import BackendOptions, get_backend
+from opsweep.backends import BackendOptions
 from opsweep.errors import InputError, Unsupported
 from opsweep.isolation import Template
-from opsweep.model import Outcome, Result, Task, Vector
+from opsweep.model import Result, Task, Vector
 from opsweep.modules import SweepFolder, find_folder
 from opsweep.modules.folder import bundled_folder
-from opsweep.runner import Executor, Job, Replayer
-from opsweep.values import dumps, loads, vector_id
+from opsweep.runner import Executor, Replayer
+from opsweep.values import dumps, vector_id
 
 
 def replay(
@@ -34,31 +34,17 @@ def replay(
     """
     __tracebackhide__ = True
     text, options = params if isinstance(params, str) else dumps(params), BackendOptions(device)
-    outcome: Outcome | Result
-    if module is None:
-        if timeout is not None:
-            raise InputError("a timeout needs a module")
-        outcome = _without_module(loads(text), data_seed, backend, options)
-    else:
-        task = Task(Vector(vector_id(module, "", text), module, "", text), data_seed)
-        outcome = _with_module(task, find_folder(sweeps or bundled_folder()), backend, options, timeout)
+    if module is None and timeout is not None:
+        raise InputError("a timeout needs a module")
+    task = Task(Vector(vector_id(module or "", "", text), module or "", "", text), data_seed)
+    outcome = _run(task, find_folder(sweeps or bundled_folder()), backend, options, timeout)
     if outcome.status == "NOT_RUN":
         raise Unsupported(f"the vector did not run: {outcome.message}")
     if outcome.status != "PASS":
         raise AssertionError(f"{outcome.message}\n{outcome.trace}".strip() or "the vector failed")
 
 
-def _without_module(values: dict[str, Any], data_seed: int, name: str, options: BackendOptions) -> Outcome:
-    from opsweep.trial import run_trial
-
-    backend = get_backend(name, options)
-    os.environ.update(backend.environment())
-    backend.prepare()
-    with backend.open() as device:
-        return backend.finish(run_trial(values, data_seed, backend, device), device)
-
-
-def _with_module(
+def _run(
     task: Task, folder: SweepFolder, backend: str, options: BackendOptions, timeout: float | None
 ) -> Result:
     __tracebackhide__ = True
@@ -69,7 +55,7 @@ def _with_module(
             )
             with closing(replayer):
                 return replayer.run([task])[0]
-    with closing(Executor(Job(folder, backend, options))) as executor:
+    with closing(Executor.for_replay(folder, backend, options.device)) as executor:
         result = executor.run(task)
     if isinstance(executor.error, Exception):
         raise executor.error  # with its own frames, for --pdb

@@ -1,4 +1,7 @@
-"""Running one vector in this process. Workers, `--in-process` and the pytest plugin all come through here."""
+"""Running one vector in this process.
+
+This is the one place that opens a backend: for workers, `--in-process`, the pytest plugin and every replay.
+"""
 
 import bdb
 import inspect
@@ -6,46 +9,81 @@ import os
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from enum import IntEnum
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from msgspec.structs import replace
 
-from opsweep.backends import get_backend
+from opsweep.backends import BackendOptions, get_backend
 from opsweep.comparison.log import FailureLog
 from opsweep.errors import InfrastructureError, InputError, Unsupported
-from opsweep.model import Outcome, Result, Task
-from opsweep.modules import Sweep, load_sweep, seed_everything
+from opsweep.model import Failure, Kind, Outcome, Result, Task
+from opsweep.model.failure import Phase, Symptom
+from opsweep.modules import Sweep, SweepFolder, load_sweep, seed_everything
+from opsweep.modules.loading import DEFAULT_TIMEOUT, PACKAGE
 from opsweep.runner.job import Job
 from opsweep.runner.returns import read_return
+from opsweep.values import Objects
 
 SETUP_TIMEOUT = 300.0
 _RUNNER = str(Path(__file__).parent)
+_NO_MODULE = Sweep("", ModuleType("none"), {}, Objects(), DEFAULT_TIMEOUT, None)
+"""For a vector that names a catalog op, and so needs none."""
 
 
-class Phase(IntEnum):
+class Activity(IntEnum):
     IDLE = 0
     MODULE = 1
     """Importing a module, or opening its own device fixture."""
     DEVICE = 2
-    VECTOR = 3
+    INPUTS = 3
+    REFERENCE = 4
+    KERNEL = 5
+    """The op, or the whole of a module's own `run`. Only this has the vector's timeout."""
+    JUDGING = 6
+
+
+_PHASES: dict[Activity, Phase] = {
+    Activity.INPUTS: "inputs",
+    Activity.REFERENCE: "reference",
+    Activity.KERNEL: "kernel",
+    Activity.JUDGING: "judging",
+}
+_ACTIVITIES = {phase: activity for activity, phase in _PHASES.items()}
+
+
+def outside_the_kernel(
+    activity: Activity, symptom: Symptom, what: str, trace: str, blamed: bool = False
+) -> Outcome:
+    """The outcome of a vector that went wrong before or after its kernel ran, which says nothing of the op.
+
+    What goes wrong while judging is opsweep's own failure, unless the module is `blamed` for it.
+    """
+    doing = {Activity.INPUTS: "making the inputs", Activity.REFERENCE: "the reference"}.get(
+        activity, "judging"
+    )
+    kind: Kind = "infrastructure" if activity is Activity.JUDGING and not blamed else "module"
+    return Outcome(
+        "NOT_RUN", kind, f"{doing} failed: {what}", trace, failure=Failure(symptom, phase=_PHASES[activity])
+    )
 
 
 class SetupFailed(InfrastructureError):
     """The vector never started."""
 
-    def __init__(self, message: str, phase: Phase = Phase.DEVICE) -> None:
+    def __init__(self, message: str, activity: Activity = Activity.DEVICE) -> None:
         super().__init__(message)
-        self.phase = phase
+        self.activity = activity
 
 
 class Executor:
-    """`watch(phase, seconds)` hears of each step, and of how long it may take from now."""
+    """`watch(activity, seconds)` hears of each step, and of how long it may take from now."""
 
     def __init__(
-        self, job: Job, watch: Callable[[Phase, float], None] = lambda _phase, _seconds: None
+        self, job: Job, watch: Callable[[Activity, float], None] = lambda _activity, _seconds: None
     ) -> None:
         self._job, self._watch = job, watch
         self.backend = get_backend(job.backend, job.options)
@@ -60,9 +98,19 @@ class Executor:
         self._takes_device = True
         self._opened = ExitStack()
         self._opener: Callable[[], Any] | None = None
-        self._device: Any = None
+        self.device: Any = None
+        self._prepared = False
+        self._activity = Activity.IDLE
         self._arch = self.backend.arch
         self._timeout = self._deadline = 0.0
+
+    @classmethod
+    def for_replay(cls, folder: SweepFolder, backend: str, device: str | None, arch: str = "") -> "Executor":
+        """On the first of the devices that `device` names. `arch` is that of the result to replay, if any."""
+        device = get_backend(backend).replay_device(device, arch) if arch else device
+        with suppress(InfrastructureError):  # Opening it says so again, where it is needed.
+            device = next(iter(get_backend(backend, BackendOptions(device)).devices() or ()), device)
+        return cls(Job(folder, backend, BackendOptions(device)))
 
     def run(self, task: Task) -> Result:
         """Raises `SetupFailed` if the module or the device is not to be had."""
@@ -72,19 +120,19 @@ class Executor:
         try:
             sweep = self.set_up(task.vector.module)
         except Unsupported as error:
-            self._watch(Phase.IDLE, 0)
+            self._watch(Activity.IDLE, 0)
             return self._job.result(task, self._outcome_of(error), self._arch)
         if self._job.perf:
             self._attempt(sweep, task)
         start = time.perf_counter()
         outcome = self._attempt(sweep, task)
         seconds = time.perf_counter() - start
-        self._watch(Phase.IDLE, 0)
+        self._watch(Activity.IDLE, 0)
         # A mistake in the module is not the failure that an xfail suite expects.
         if task.vector.suite.startswith("xfail") and not isinstance(self.error, InputError):
             if outcome.status == "PASS":
                 outcome = replace(outcome, status="XPASS")
-            elif outcome.kind in ("mismatch", "exception"):
+            elif outcome.kind in ("mismatch", "exception", "memory"):
                 outcome = replace(outcome, status="XFAIL")
         return self._job.result(task, outcome, self._arch, seconds)
 
@@ -92,26 +140,32 @@ class Executor:
         self._sweep = self._opener = None
         self._opened.close()
 
+    def prepare(self) -> None:
+        if not self._prepared:
+            with self._step(Activity.DEVICE, f"backend {self._job.backend} would not start"):
+                self.backend.prepare()
+            self._prepared = True
+
+    def load(self, name: str) -> Sweep:
+        """Import a module once. The empty name stands for none."""
+        if name and name not in self._sweeps:
+            with self._step(Activity.MODULE, f"module {name}"):
+                self._sweeps[name] = load_sweep(self._job.folder, name)
+        return self._sweeps[name] if name else _NO_MODULE
+
     def set_up(self, name: str) -> Sweep:
         """Import a module and open its device, unless it is the one that ran last."""
         if self._sweep and self._sweep.name == name:
             return self._sweep
         self._sweep = None
-        if not self._sweeps:
-            with self._step(Phase.DEVICE, f"backend {self._job.backend} would not start"):
-                self.backend.prepare()
-        with self._step(Phase.MODULE, f"module {name}"):
-            sweep = self._sweeps[name] = self._sweeps.get(name) or load_sweep(self._job.folder, name)
-            if not sweep.declarative:
-                accepted = inspect.signature(sweep.module.run).parameters
-                self._takes_device = "device" in accepted or any(
-                    p.kind == p.VAR_KEYWORD for p in accepted.values()
-                )
+        self.prepare()
+        sweep = self.load(name)
+        self._takes_device = not sweep.declarative and takes_device(sweep.module)
         fixture = getattr(sweep.module, "mesh_device_fixture", None)
         if (opener := fixture or self.backend.open) != self._opener:
-            with self._step(Phase.MODULE if fixture else Phase.DEVICE, "the device would not open"):
+            with self._step(Activity.MODULE if fixture else Activity.DEVICE, "the device would not open"):
                 self.close()
-                self._device = self._opened.enter_context(
+                self.device = self._opened.enter_context(
                     _fixture(fixture) if fixture else self.backend.open()
                 )
                 self._opener, self._arch = opener, self.backend.arch
@@ -119,26 +173,33 @@ class Executor:
         return sweep
 
     @contextmanager
-    def _step(self, phase: Phase, failure: str) -> Iterator[None]:
-        self._watch(phase, SETUP_TIMEOUT)
+    def _step(self, activity: Activity, failure: str) -> Iterator[None]:
+        self._watch(activity, SETUP_TIMEOUT)
         try:
             yield
         except Unsupported:
             raise
         except Exception as error:
-            raise SetupFailed(f"{failure}: {_describe(error)}", phase) from error
+            raise SetupFailed(f"{failure}: {_describe(error)}", activity) from error
 
     def _attempt(self, sweep: Sweep, task: Task) -> Outcome:
         self.compared.clear()
-        self._deadline = time.monotonic() + self._timeout
-        self._watch(Phase.VECTOR, self._timeout)
+        self._enter("inputs" if sweep.declarative else "kernel")
         try:
             outcome = self._call(sweep, task)
         except (KeyboardInterrupt, bdb.BdbQuit):
             raise
         except BaseException as error:
             self.error, outcome = error, self._outcome_of(error)
-        return self.backend.finish(outcome, self._device)
+        return self.backend.finish(outcome, self.device)
+
+    def _enter(self, phase: Phase) -> None:
+        self._activity, seconds = _ACTIVITIES[phase], self._timeout
+        if phase != "kernel":
+            # A float64 reference is far slower than its kernel, and judging may run it some twenty times.
+            seconds = max(SETUP_TIMEOUT, 10 * seconds) * (30 if phase == "judging" else 1)
+        self._deadline = time.monotonic() + seconds
+        self._watch(self._activity, seconds)
 
     def _call(self, sweep: Sweep, task: Task) -> Outcome:
         vector = task.vector
@@ -149,9 +210,9 @@ class Executor:
             from opsweep.trial import run_trial
 
             seed_everything(task.data_seed)
-            return run_trial(values, task.data_seed, self.backend, self._device, sweep.module)
+            return run_trial(values, task.data_seed, self.backend, self.device, sweep.module, self._enter)
         if self._takes_device:
-            values.setdefault("device", self._device)
+            values.setdefault("device", self.device)
         seed_everything(task.data_seed)
         try:
             with self.compared:
@@ -168,19 +229,25 @@ class Executor:
         message, trace = _describe(error), _trace(error)
         if isinstance(error, InfrastructureError):
             return Outcome("NOT_RUN", "infrastructure", message, trace)
+        if self._activity is not Activity.KERNEL:
+            blamed = isinstance(error, InputError) or _passed_through_a_module(error)
+            return outside_the_kernel(self._activity, "exception", message, trace, blamed)
         if isinstance(error, SystemExit):
             return Outcome("FAIL_CRASH_HANG", "crash", f"the vector called exit({error.code!r})", trace)
-        return Outcome(self.backend.classify(message), "exception", message, trace)
+        asserted = next(
+            (each.verdict.failure for each in self.compared if each.verdict.message in message), None
+        )
+        return Outcome(self.backend.classify(message), "exception", message, trace, failure=asserted)
 
     @contextmanager
     def _untimed(self, seconds: float) -> Iterator[None]:
         left = self._deadline - time.monotonic()
-        self._watch(Phase.VECTOR, seconds)
+        self._watch(Activity.KERNEL, seconds)
         try:
             yield
         finally:
             self._deadline = time.monotonic() + left
-            self._watch(Phase.VECTOR, left)
+            self._watch(Activity.KERNEL, left)
 
 
 @contextmanager
@@ -189,6 +256,19 @@ def _fixture(function: Callable[[], Iterator[Any]]) -> Iterator[Any]:
     with opened as given:
         named = isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], str)
         yield given[0] if named else given
+
+
+def takes_device(module: ModuleType) -> bool:
+    try:
+        accepted = inspect.signature(module.run).parameters
+    except ValueError:  # written in C
+        return True
+    return "device" in accepted or any(each.kind == each.VAR_KEYWORD for each in accepted.values())
+
+
+def _passed_through_a_module(error: BaseException) -> bool:
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_globals.get("__name__", "").startswith(f"{PACKAGE}.") for frame, _ in frames)
 
 
 def _describe(error: BaseException) -> str:

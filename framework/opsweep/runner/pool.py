@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import wait
-from typing import Any
+from typing import Any, Literal
 
 import psutil
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from opsweep.backends import get_backend
 from opsweep.errors import InfrastructureError, InputError
 from opsweep.isolation import Template, cpu_count, thread_limits
 from opsweep.model import Outcome, Result, Task
-from opsweep.runner.executor import SETUP_TIMEOUT, Phase, SetupFailed
+from opsweep.runner.executor import SETUP_TIMEOUT, Activity, SetupFailed, outside_the_kernel
 from opsweep.runner.job import Job
 from opsweep.runner.worker import Signal
 from opsweep.runner.worker_handle import MAX_BATCH, Seat, Worker
@@ -147,36 +147,34 @@ class Pool:
                 seat.resetting = self._resets.submit(seat.backend.reset)
 
     def _account_for_death(self, seat: Seat, worker: Worker) -> None:
-        phase, output = worker.last_step(), worker.child.last_output()
+        activity, output = worker.last_step(), worker.child.last_output()
         cause = "" if worker.overdue else worker.child.cause_of_death()
-        if phase is Phase.VECTOR:
+        if activity >= Activity.INPUTS:
             task, seat.strikes = worker.pending.popleft(), 0
-            allowed = worker.allowed()
-            if worker.overdue:
-                outcome = Outcome("FAIL_CRASH_HANG", "timeout", f"timed out after {allowed:.3g} s", output)
-                if self._job.skip_on_timeout:
-                    self._given_up[task.vector.module, task.vector.suite] = (
-                        "skipped after a timeout in its suite"
-                    )
-            else:
-                outcome = Outcome("FAIL_CRASH_HANG", "crash", f"the worker {cause}", output)
-                # The watcher reports from a thread of its own, and takes the process down with it.
-                if seat.backend.classify(output) == "FAIL_WATCHER":
-                    outcome = replace(outcome, status="FAIL_WATCHER", kind="exception")
-            self._results.append(self._job.result(task, outcome, self._arch, allowed * bool(worker.overdue)))
-        elif phase is not Phase.IDLE:
+            seconds = worker.allowed() if worker.overdue else 0
+            kind: Literal["timeout", "crash"] = "timeout" if worker.overdue else "crash"
+            message = f"timed out after {seconds:.3g} s" if worker.overdue else f"the worker {cause}"
+            outcome = Outcome("FAIL_CRASH_HANG", kind, message, output)
+            if activity is not Activity.KERNEL:
+                outcome = outside_the_kernel(activity, kind, message, output)
+            elif not worker.overdue:
+                outcome = seat.backend.after_crash(outcome)
+            if worker.overdue and self._job.skip_on_timeout:
+                self._given_up[task.vector.module, task.vector.suite] = "skipped after a timeout in its suite"
+            self._results.append(self._job.result(task, outcome, self._arch, seconds))
+        elif activity is not Activity.IDLE:
             what = (
                 f"setting up module {worker.pending[0].vector.module}"
-                if phase is Phase.MODULE
+                if activity is Activity.MODULE
                 else "opening the device"
             )
             failure = f"the worker {cause or f'hung for {SETUP_TIMEOUT:g} s'} while {what}\n{output}"
-            self._setup_failed(seat, worker.pending[0], SetupFailed(failure.strip(), phase))
+            self._setup_failed(seat, worker.pending[0], SetupFailed(failure.strip(), activity))
         elif not worker.answered:
             self._strike(seat, f"the worker {cause or 'hung'} before any vector\n{output}".strip())
 
     def _setup_failed(self, seat: Seat, task: Task, failure: SetupFailed) -> None:
-        if failure.phase is Phase.DEVICE:
+        if failure.activity is Activity.DEVICE:
             self._strike(seat, str(failure))
             return
         self._module_failures[task.vector.module] += 1

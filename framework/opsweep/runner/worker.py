@@ -14,9 +14,9 @@ from msgspec.structs import astuple
 
 from opsweep.isolation import Link
 from opsweep.model import Task, Vector
-from opsweep.runner.executor import Executor, Phase, SetupFailed
+from opsweep.runner.executor import Activity, Executor, SetupFailed
 
-DEADLINE, ALLOWED, PHASE, SERIAL = range(4)
+DEADLINE, ALLOWED, ACTIVITY, SERIAL = range(4)
 """The numbers in shared memory. SERIAL counts the tasks that this worker has begun."""
 BATCH_SECONDS = 0.2
 """After this long a worker hands back the rest of its batch, so that slow vectors spread over the pool."""
@@ -40,10 +40,10 @@ def serve(link: Link) -> None:
         torch.set_num_threads(threads)
     shared = link.shared
 
-    def watch(phase: Phase, seconds: float) -> None:
-        shared[DEADLINE] = time.monotonic() + seconds if phase else 0
+    def watch(activity: Activity, seconds: float) -> None:
+        shared[DEADLINE] = time.monotonic() + seconds if activity else 0
         shared[ALLOWED] = seconds
-        shared[PHASE] = phase
+        shared[ACTIVITY] = activity
 
     executor, process = Executor(job, watch), psutil.Process()
     memory_limit = _own_memory(process) + memory_share

@@ -10,8 +10,8 @@ from opsweep.backends import Backend
 from opsweep.isolation import Child
 from opsweep.isolation.child import STACK_SIGNAL
 from opsweep.model import Result, Task
-from opsweep.runner.executor import Phase
-from opsweep.runner.worker import ALLOWED, DEADLINE, PHASE, SERIAL
+from opsweep.runner.executor import Activity
+from opsweep.runner.worker import ACTIVITY, ALLOWED, DEADLINE, SERIAL
 
 MAX_BATCH = 2000
 _STACK_SECONDS = 0.1
@@ -28,8 +28,8 @@ class Worker:
     batch_size: int = 1
     """It grows while batches get done in time, and falls to what was done when one doesn't."""
     _given: int = 0
-    overdue: tuple[int, Phase] | None = None
-    """The serial and the phase that ran out of time."""
+    overdue: tuple[int, Activity] | None = None
+    """The serial and the activity that ran out of time."""
     kill_at: float | None = None
     leaving: bool = False
     """It has said that it will end."""
@@ -63,7 +63,7 @@ class Worker:
     def gone(self) -> bool:
         """Whether it has ended. One that is overdue is asked for its stack, and then killed."""
         shared, now = self.child.shared, time.monotonic()
-        under_way = int(shared[SERIAL]), Phase(int(shared[PHASE]))
+        under_way = int(shared[SERIAL]), Activity(int(shared[ACTIVITY]))
         if self.kill_at is None and 0 < shared[DEADLINE] < now:
             self.overdue, self.kill_at = under_way, now + _STACK_SECONDS
             self.child.send_signal(STACK_SIGNAL)
@@ -76,11 +76,11 @@ class Worker:
         """The seconds that its last step had."""
         return self.child.shared[ALLOWED]
 
-    def last_step(self) -> Phase:
+    def last_step(self) -> Activity:
         """What ended it. IDLE if its first pending task had no part in that."""
         shared = self.child.shared
-        serial, phase = self.overdue or (int(shared[SERIAL]), Phase(int(shared[PHASE])))
-        return phase if serial > self.answered and self.pending else Phase.IDLE
+        serial, activity = self.overdue or (int(shared[SERIAL]), Activity(int(shared[ACTIVITY])))
+        return activity if serial > self.answered and self.pending else Activity.IDLE
 
 
 @dataclass

@@ -2,25 +2,25 @@
 
 import keyword
 import os
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from opsweep.backends import get_backend
+from opsweep.backends import DEFAULT_BACKEND, get_backend
 from opsweep.errors import InputError, unknown
 from opsweep.generation import generate
 from opsweep.isolation import Template
 from opsweep.model import Selection
 from opsweep.modules import find_folder
-from opsweep.ops import CATALOG, Op, get_op
+from opsweep.ops import CATALOG, Op, get_op, source
 from opsweep.settings import settings
 from opsweep.values.source import literal
 
 INLINE = ""
 """As `kernel`: write a function to edit into the module, and import none."""
-_TILED = ("tensix", "ttnn", "ttnn-cpu")
 _EXAMPLE = {
     "kernel": '''def kernel(a, b):
     """The code under test. Each parameter that is not an axis gets a drawn tensor."""
@@ -110,11 +110,10 @@ def _function(role: str, spec: str, folder: Path) -> tuple[str, str]:
 def _source(
     name: str, op: Op | None, kernel: str | None, imported: dict[str, tuple[str, str]], backend: str | None
 ) -> str:
-    if backend:
-        get_backend(backend)
+    usual = get_backend(backend or settings().backend or DEFAULT_BACKEND).usual_axes
     inline = ""
     if kernel == INLINE and op:
-        inline = op.definition().replace("def op(", "def kernel(")
+        inline = source.definition(op, "kernel")
         inline = f"# The code under test: replace the body with a call of your own.\n{inline}"
     elif kernel == INLINE:
         inline = "\n\n".join(_EXAMPLE.values())
@@ -129,25 +128,24 @@ def _source(
         subject=op.name if op and kernel is None else f"{tested} against {against}",
         op=op and op.name,
         backend=backend,
-        axes=_axes(op, (backend or settings().backend) in _TILED, kernel),
+        axes=_axes(op, usual, kernel),
         imported=imported,
         inline=inline,
+        imports=source.imports(op) if op else ["import torch"],
     )
 
 
-def _axes(op: Op | None, tiled: bool, kernel: str | None) -> dict[str, list[Any]]:
-    floats = ["bfloat16", "bfloat8_b"] if tiled else ["float32", "bfloat16", "float16"]
-    axes: dict[str, list[Any]] = {
-        "dtype": ["int32"] if op and op.takes == "integer" else floats,
-        "layout": ["tile"] if tiled else ["contiguous", "strided"],
-    }
-    ranges = [op.default_range(variable) for variable in op.variables] if op else [(-10, 10)]
+def _axes(op: Op | None, usual: Mapping[str, Sequence[str]], kernel: str | None) -> dict[str, list[Any]]:
+    axes: dict[str, list[Any]] = {name: list(values) for name, values in usual.items()}
+    ranges = [each.range for each in op.operands] if op else [(-10, 10)]
     if op and len(set(ranges)) > 1:
-        axes |= {f"{operand}_range": [each] for operand, each in zip(op.operands, ranges, strict=True)}
+        axes |= {f"{each.prefix}_range": [each.range] for each in op.operands}
     else:
         axes["range"] = ranges[:1]
-    if op and op.family == "typecast" and kernel is None:
-        axes["output_dtype"] = floats
+    if op and op.gives == "cast" and kernel is None:
+        axes["output_dtype"] = axes["dtype"]
+    if op and op.takes == "integer":
+        axes["dtype"] = ["int32"]
     if op and not kernel:  # an imported function need not take the op's keywords
         axes |= {name: [default] for name, default in op.keywords.items()}
     return axes

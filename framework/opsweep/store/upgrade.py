@@ -38,10 +38,18 @@ _FIGURES = re.compile(
 def failure_in(kind: Kind | None, message: str) -> Failure | None:
     """The symptom and the check. The counts stay unknown, as a message may have several, or be cut."""
     if kind != "mismatch":
-        return STOPPED.get(kind)
+        return (asserted_in(message) if kind == "exception" else None) or STOPPED.get(kind)
     if stray := _NO_TENSOR.fullmatch(message):
         return Failure("wrong_outputs", "outputs", "judging", returned=stray[1])
     return _mismatch(message.encode(errors="replace").translate(None, _DIGITS).decode())
+
+
+def asserted_in(message: str) -> Failure | None:
+    """The record behind an exception of `opsweep.assert_close`. A baseline has N for each of its numbers."""
+    if not message.startswith("AssertionError: "):
+        return None
+    failure = _mismatch(re.sub(r"\d|\bN\b", "", message.removeprefix("AssertionError: ")))
+    return failure if failure.check and re.search("the limit of|, expected|wrong NaN", message) else None
 
 
 @lru_cache(maxsize=4096)

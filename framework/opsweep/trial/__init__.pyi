@@ -1,8 +1,9 @@
 from .axes import check_axes
-from .judging import judge, verdict
-from .planning import Invalid, plan
-from .referencing import reference
-from .steps import bind, draw, execute, run_trial, warm_up
+from .expectation import reference
+from .judgement import judge
+from .operands import bind, draw
+from .planner import Invalid, plan
+from .steps import execute, run_trial, warm_up
 
 __all__ = [
     "Invalid",
@@ -14,6 +15,5 @@ __all__ = [
     "plan",
     "reference",
     "run_trial",
-    "verdict",
     "warm_up",
 ]

@@ -2,40 +2,49 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from opsweep import comparison
-from opsweep.backends import Backend, get_backend
+from opsweep.backends import DEFAULT_BACKEND, Backend, Execution, get_backend
 from opsweep.errors import Unsupported
-from opsweep.formats import FORMATS, convert
-from opsweep.inputs import draw as drawing
 from opsweep.model import Outcome
-from opsweep.ops.call import Call, Operand, Plan
-from opsweep.trial import planning
+from opsweep.model.failure import Phase
+from opsweep.model.outcome import outcome_of
+from opsweep.ops.call import Call, Plan
+from opsweep.trial import planner
 from opsweep.trial.axes import backend_axes
-from opsweep.trial.judging import judge, verdict
-from opsweep.trial.referencing import reference
+from opsweep.trial.expectation import reference
+from opsweep.trial.judgement import judge
+from opsweep.trial.operands import draw
 
 
 def run_trial(
-    params: Mapping[str, Any], data_seed: int, backend: Backend, device: Any, module: ModuleType | None = None
+    params: Mapping[str, Any],
+    data_seed: int,
+    backend: Backend,
+    device: Any,
+    module: ModuleType | None = None,
+    enter: Callable[[Phase], None] = lambda _phase: None,
 ) -> Outcome:
-    """Run one vector. `Unsupported` and the op's own exceptions are left to the caller."""
+    """Run one vector. Exceptions are left to the caller, who knows from `enter` whose they are."""
     try:
-        plan = planning.plan(params, data_seed, module)
+        enter("inputs")
+        plan = planner.plan(params, data_seed, module)
+        enter("kernel")  # A backend may know beforehand that the op runs out of memory.
         check(plan, backend)
+        enter("inputs")
         call = draw(plan)
+        enter("reference")
         expected = reference(call)
-    except planning.Invalid as error:
+    except planner.Invalid as error:
         return Outcome("NOT_RUN", "invalid", str(error))
-    actual = execute(call, backend, device)
-    return verdict(judge(call, expected, actual, backend), 1000 * (backend.op_seconds or 0))
+    enter("kernel")
+    execution = execute(call, backend, device)
+    enter("judging")
+    return outcome_of(judge(call, expected, execution, backend), 1000 * (execution.seconds or 0))
 
 
 def check(plan: Plan, backend: Backend) -> None:
@@ -44,40 +53,17 @@ def check(plan: Plan, backend: Backend) -> None:
     backend.check(plan)
 
 
-def draw(plan: Plan) -> Call:
-    """Draw the operands in order, `grad` first."""
-    # What torch.manual_seed does for the CPU, without its far slower visit to every other device type.
-    torch.default_generator.manual_seed(plan.data_seed)
-    tensors = [
-        drawing.draw(slot.shape, slot.range, FORMATS[slot.dtype], plan.drawn_coarsely(slot))
-        for slot in plan.operands
-    ]
-    return bind(plan, tensors)
-
-
-def bind(plan: Plan, tensors: Sequence[Tensor]) -> Call:
-    """The call on these tensors, which stand for the drawn ones. Their shapes replace the plan's."""
-    operands = []
-    for slot, drawn in zip(plan.operands, tensors, strict=True):
-        fields = vars(slot).copy()
-        fields.update(shape=tuple(drawn.shape), drawn=drawn, stored=convert(drawn, slot.dtype))
-        operands.append(Operand(**fields))
-    stated = {name: getattr(plan, name) for name in Plan.__dataclass_fields__ if name != "operands"}
-    return Call(**stated, operands=tuple(operands))
-
-
-def execute(call: Call, backend: Backend, device: Any) -> list[Tensor]:
-    """The backend's outputs. Afterwards `backend.op_seconds` is the op's own time."""
-    backend.op_seconds = None
-    start = time.perf_counter()
+def execute(call: Call, backend: Backend, device: Any) -> Execution:
     before = _set_variables(call.env)
+    start = time.perf_counter()
     try:
-        outputs = backend.execute(call, device)
+        done = backend.execute(call, device)
     finally:
         _set_variables(before)
-    if backend.op_seconds is None:
-        backend.op_seconds = time.perf_counter() - start
-    return outputs
+    execution = done if isinstance(done, Execution) else Execution(list(done), time.perf_counter() - start)
+    if not execution.inputs.keys() >= set(call.mutated):
+        raise Unsupported(f"the {backend.name} backend can't read back what a kernel writes to its inputs")
+    return execution
 
 
 def _set_variables(variables: Mapping[str, str]) -> dict[str, str]:
@@ -92,5 +78,5 @@ def warm_up() -> None:
     backend_axes()
     # Autograd imports this on first use. A backward pass would too, but no fork may follow one.
     import_module("torch.fx.experimental.symbolic_shapes")
-    run_trial({"op": "exp", "shape": [2], "dtype": "bfloat8_b"}, 0, get_backend("tensix"), None)
+    run_trial({"op": "exp", "shape": [2]}, 0, get_backend(DEFAULT_BACKEND), None)
     comparison.warm_up()

@@ -1,6 +1,8 @@
 """Values as Python source, for generated tests. Stored text only ever lands inside string literals."""
 
 import math
+from collections.abc import Mapping
+from keyword import iskeyword
 from typing import Any
 
 from opsweep.errors import InputError
@@ -50,3 +52,17 @@ def sources(params: str) -> tuple[dict[str, str], set[str]]:
         return _Code(codec.source(payload))
 
     return {name: literal(value) for name, value in parse(foreign)(params).items()}, needs
+
+
+def call_arguments(arguments: list[str], keywords: Mapping[str, Any]) -> list[str]:
+    """Source for each argument of a call. A keyword that is no plain name stays text."""
+    return arguments + [
+        f"{name}={literal(value)}"
+        if name.isidentifier() and not iskeyword(name)
+        else f"**{literal({name: value})}"
+        for name, value in keywords.items()
+    ]
+
+
+def call_source(function: str, arguments: list[str], keywords: Mapping[str, Any]) -> str:
+    return f"{function}({', '.join(call_arguments(arguments, keywords))})"

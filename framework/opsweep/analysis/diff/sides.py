@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from opsweep import query
 from opsweep.analysis.baseline import Entry, baseline_path, read_baseline
-from opsweep.analysis.signature import signature
+from opsweep.analysis.signature import Signature, signature, symptom
 from opsweep.errors import InputError, unknown
 from opsweep.model import PASSES, Result, Run, Selection, Status, Suite
 from opsweep.query.history import git
 from opsweep.store import Filter, Store
+from opsweep.store.upgrade import asserted_in
 from opsweep.values import Where
 
 _IDS_A_QUERY = 5000
@@ -61,6 +62,12 @@ States = dict[str, list[State]]
 """By vector id."""
 
 
+def _accepted(faults: tuple[str, ...]) -> tuple[str, ...]:
+    """opsweep 0.1 knew a failed `assert_close` by its message, and it now goes by its symptom."""
+    asserted = filter(None, (asserted_in(each.removeprefix("exception: ")) for each in faults))
+    return (*faults, *(str(Signature("exception", symptom(each, ""))) for each in asserted))
+
+
 class BaselineSide:
     runs: Sequence[Run] = ()
 
@@ -86,7 +93,13 @@ class BaselineSide:
         for each in self._entries.get(module, ()):
             if each.status in (statuses or [each.status]) and (ids is None or each.vector_id in ids):
                 state = State(
-                    each.suite, each.vector_id, each.backend, each.arch, each.status, each.pcc, each.faults
+                    each.suite,
+                    each.vector_id,
+                    each.backend,
+                    each.arch,
+                    each.status,
+                    each.pcc,
+                    _accepted(each.faults),
                 )
                 states.setdefault(each.vector_id, []).append(state)
         return states

@@ -46,8 +46,10 @@ def explain_all(
     for at, result in enumerate(results):
         try:
             _check(folder, result)
-            # A module with its own `run` lets ttnn-cpu take over its worker, which then can't reach a card.
-            alone = result.module if result.backend == "ttnn" else ""
+            # For a module with its own `run`, a stand-in takes over the worker and cuts off its device.
+            alone = (
+                result.module if get_backend(result.backend).stand_in not in (None, result.backend) else ""
+            )
             batches.setdefault((result.backend, result.arch, alone), []).append(at)
         except OpsweepError as error:
             answers[at] = error

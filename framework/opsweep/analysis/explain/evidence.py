@@ -9,7 +9,7 @@ from torch import Tensor
 from opsweep.analysis.explain.patterns import find_patterns
 from opsweep.analysis.explain.records import Block, Cause, Element, Explanation, Stage, summarise
 from opsweep.comparison import Criteria, elementwise_errors
-from opsweep.formats import BLOCK, Format
+from opsweep.formats import Format
 
 _WORST_SHOWN = 5
 Index = tuple[int, ...]
@@ -125,10 +125,11 @@ class Evidence:
 
     def _block(self, index: Index) -> Block:
         *row, column = index
-        first = column - column % BLOCK
-        columns = range(first, min(first + BLOCK, self.got.shape[-1]))
+        block = self.form.block
+        first = column - column % block
+        columns = range(first, min(first + block, self.got.shape[-1]))
         return Block(
-            (*row, first), BLOCK - len(columns), tuple(self._element((*row, each)) for each in columns)
+            (*row, first), block - len(columns), tuple(self._element((*row, each)) for each in columns)
         )
 
     def _input_notes(self, index: Index) -> list[str]:
@@ -141,10 +142,10 @@ class Evidence:
         ]
 
     def _padding_notes(self) -> list[str]:
-        width = self.got.shape[-1]
+        width, block = self.got.shape[-1], self.form.block
         return [
-            f"The last dimension, {width}, is not a multiple of {BLOCK}, so the last {width % BLOCK} "
-            f"values of each row share an exponent with {-width % BLOCK} places of padding. The op runs on "
+            f"The last dimension, {width}, is not a multiple of {block}, so the last {width % block} "
+            f"values of each row share an exponent with {-width % block} places of padding. The op runs on "
             "those zeros too, and its result there takes over the exponent."
         ]
 
@@ -163,7 +164,7 @@ class Evidence:
             if values[top] == 0:
                 drawn, dtype = self.sources.get(name, (values, ""))
                 made = f" It was drawn as {drawn[top]:.6g}: storing it in {dtype} created the zero."
-                notes.append(f"There, {name} is zero." + made * bool(drawn[top]))
+                notes.append(f"There, {name} is zero." + (made if drawn[top] else ""))
         if np.isfinite(self.exact[top]) and not np.isfinite(self.unpadded[top]):
             notes.append(f"The exact result there is {self.exact[top]:.6g}: a stored step made it infinite.")
         return notes

@@ -1,6 +1,7 @@
 """Explaining a module that has its own `run`, and so keeps its tensors to itself."""
 
 from itertools import pairwise
+from typing import get_args
 
 import torch
 from msgspec.structs import replace
@@ -11,9 +12,10 @@ from opsweep.comparison import Scene, elementwise_errors, judge
 from opsweep.errors import InputError
 from opsweep.formats import FORMATS
 from opsweep.model import Comparison, Result, Task
+from opsweep.model.outcome import Source
 from opsweep.runner import Executor
 
-_EFFECTS: tuple[Cause, ...] = ("input_rounding", "output_rounding", "padding")
+_SOURCES: tuple[Source, ...] = get_args(Source)
 PASSES_NOW = "it passes now, so its module or kernel has changed since the run, or the failure is flaky"
 
 
@@ -22,27 +24,29 @@ def what_happened(result: Result) -> str:
     return f"It {verb}: {result.message.strip().partition(chr(10))[0]}"
 
 
-def with_golden_functions(executor: Executor, task: Task, result: Result) -> Explanation:
-    """Run the module on `ttnn-cpu`, letting in one source of error after another."""
+def with_a_stand_in(executor: Executor, task: Task, result: Result) -> Explanation:
+    """Run the module on the stand-in for a perfect kernel, letting in one source of error after another."""
     runs = []
-    for count in range(len(_EFFECTS) + 1):
-        executor.backend.effects = frozenset(_EFFECTS[:count])  # type: ignore[attr-defined]
+    for count in range(len(_SOURCES) + 1):
+        executor.backend.model_only(frozenset(_SOURCES[:count]))
         runs.append(executor.run(task))
         if runs[-1].status == "NOT_RUN":
-            raise InputError(f"ttnn-cpu can't stand in for a perfect kernel: {runs[-1].message}")
+            raise InputError(
+                f"{executor.backend.name} can't stand in for a perfect kernel: {runs[-1].message}"
+            )
     perfect = runs[-1]
     if result.kind != "mismatch":
         passes = not perfect.failed
         return Explanation(
             "kernel", summarise("kernel", "", passes or None), passes, notes=(what_happened(result),)
         )
-    if result.backend == "ttnn-cpu" and not perfect.failed:
+    if result.backend == executor.backend.name and not perfect.failed:
         raise InputError(PASSES_NOW)
-    stages = [Stage(name, not each.failed, each.pcc) for name, each in zip(_EFFECTS, runs[1:], strict=True)]
+    stages = [Stage(name, not each.failed, each.pcc) for name, each in zip(_SOURCES, runs[1:], strict=True)]
     stages.append(Stage("kernel", False, result.pcc))
     # A reference that is taken from the stored inputs fits only once they are rounded.
     if runs[0].failed and runs[1].failed and _loss(runs[1]) <= _loss(runs[0]):
-        summary = "The module's check fails even on exact values, so it or TT-NN's golden function is wrong."
+        summary = "The module's check fails even on exact values, so it or the op's golden function is wrong."
         return Explanation("kernel", summary, False, tuple(stages), notes=(runs[0].message,))
     cause: Cause = "kernel"
     if perfect.failed:

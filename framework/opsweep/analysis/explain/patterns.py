@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from opsweep.comparison.messages import share
-from opsweep.tenstorrent.tensix.memory import TILE
+from opsweep.comparison.messages import ALL_ZERO, share
 
+TILE = 32
+"""Kernels work in blocks of this size, or of a multiple of it."""
 _ENOUGH = 8
 """Fewer wrong elements than this share a factor or a range of inputs by chance."""
 
@@ -15,7 +16,7 @@ def find_patterns(
     wrong: np.ndarray, got: np.ndarray, expected: np.ndarray, inputs: Mapping[str, np.ndarray]
 ) -> tuple[str, ...]:
     if expected.any() and not got.any():
-        return ("output is all zero, reference is not",)
+        return (ALL_ZERO,)
     if not wrong.any():
         return ("no element is off by more than its format's rounding",)
     count = f"wrong in {share(int(wrong.sum()), wrong.size)}"
@@ -76,11 +77,8 @@ def _places(wrong: np.ndarray) -> Iterator[str]:
     if np.ptp(tile) == 0 and matrices * down * across > 1:
         last = tile[0] == matrices * down * across - 1
         corner = f"from row {row[0] // TILE * TILE}, column {column[0] // TILE * TILE}"
-        yield (
-            "last tile only"
-            if last
-            else f"one tile only: {corner}" + f" of matrix {matrix[0]}" * (matrices > 1)
-        )
+        where = f" of matrix {matrix[0]}" if matrices > 1 else ""
+        yield "last tile only" if last else f"one tile only: {corner}{where}"
         return
     for name, found, size in (
         ("rows", row, height),
@@ -90,7 +88,7 @@ def _places(wrong: np.ndarray) -> Iterator[str]:
         first, final = found.min(), found.max()
         # The chance that scattered errors would all lie in so narrow a band.
         if ((final - first + 1) / size) ** len(found) * size**2 < 1e-4:
-            yield f"of {size} {name}, only {first}" + f" to {final}" * bool(final > first)
+            yield f"of {size} {name}, only {first}" + (f" to {final}" if final > first else "")
 
 
 def _inputs(wrong: np.ndarray, inputs: Mapping[str, np.ndarray]) -> Iterator[str]:

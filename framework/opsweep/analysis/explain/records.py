@@ -5,7 +5,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-Cause = Literal["input_rounding", "output_rounding", "padding", "kernel"]
+from opsweep.model.outcome import Source
+
+Cause = Literal[Source, "kernel"]
 
 
 class Stage(Struct, frozen=True):

@@ -11,14 +11,15 @@ from torch import Tensor
 
 from opsweep import trial
 from opsweep.analysis.ranges.records import WorkingRange
-from opsweep.analysis.signature import ALL_ZERO, INACCURATE, quote, symptom
+from opsweep.analysis.signature import quote, symptom
 from opsweep.analysis.subject import Setup
 from opsweep.errors import InfrastructureError, InputError, Unsupported, unknown
 from opsweep.formats import FORMATS, Format
 from opsweep.inputs.notation import FLOAT32_MAX
 from opsweep.model import Comparison
+from opsweep.model.outcome import outcome_of
 from opsweep.ops.call import Call
-from opsweep.trial.judging import output_format
+from opsweep.trial.rules import accepted_formats
 
 SHAPE = [64, 64]
 _STARTS = ((-1, 1), (-0.1, 0.1), (1, 2), (-2, -1), (0.2, 0.5), (-0.5, -0.2), (10, 20), (-20, -10))
@@ -125,26 +126,26 @@ class _Search:
             except Exception as error:
                 return _Verdict(f"raises {type(error).__name__}: {quote(str(error), 40)}")
             outputs += trial.judge(call, expected, actual, self._setup.backend)
-            for failure in (each for each in outputs if not each.passed):
-                said = symptom(failure.failure, failure.message)
-                words = {
-                    ALL_ZERO: "all zeros",
-                    INACCURATE: "low PCC" if "PCC" in failure.message[:3] else said,
-                }
-                return _Verdict(words.get(said, said))
+            if not (outcome := outcome_of(outputs)).failure:
+                continue
+            if outcome.failure.symptom == "all_zero":
+                return _Verdict("all zeros")
+            return _Verdict(
+                "low PCC" if outcome.failure.check == "pcc" else symptom(outcome.failure, outcome.message)
+            )
         return _Verdict("", tuple(outputs))
 
     def _call(self, low: float, high: float, seed: int) -> Call:
         """A draw may miss what matters most, so the ends and zero are put in, in every combination."""
         ranges = {f"{name}_range": (low, high) for name in self._varied}
-        if "grad" in self._plan.op.operands:
+        if "grad" in self._plan.op.prefixes:
             ranges = {"grad_range": (-1, 1)} | ranges
         drawn = trial.draw(self._setup.plan(seed, shape=SHAPE, dtype=self._form.name, **ranges))
         tensors = {each.name: each.drawn.clone() for each in drawn.operands}
         ends = {
-            each.name: [*each.range.bounds, *[0] * each.range.holds_zero]
+            each.name: [*each.range.bounds, 0] if each.range.holds_zero else each.range.bounds
             for each in drawn.operands
-            if each.range.kind == "uniform" and not each.range.nonzero
+            if each.range and each.range.kind == "uniform" and not each.range.nonzero
         }
         size = min(tensors[name].numel() for name in ends)
         for place, corner in zip(torch.randperm(size).tolist(), product(*ends.values()), strict=False):
@@ -155,7 +156,7 @@ class _Search:
     def _undefined(self, call: Call, expected: list[Tensor]) -> str:
         """A right NaN or infinity passes a verdict, but nobody would document it as working."""
         for index, each in enumerate(expected):
-            form, values = output_format(call, self._setup.backend, index, each), each.double()
+            form, values = accepted_formats(call, self._setup.backend, index, expected)[0], each.double()
             if form.kind == "bool" or ((values <= form.max) & (values >= form.min)).all():
                 continue
             if any(((each.stored == 0) & (each.drawn != 0)).any() for each in call.operands):
@@ -169,12 +170,11 @@ class _Search:
         self, low: float | None, high: float | None, problems: list[str], outputs: list[Comparison]
     ) -> WorkingRange:
         plan = self._plan
-        stated = [
-            f"{name} {'>=' if name == 'pcc' else '<='} {limit:g}" for name, limit in plan.thresholds.items()
-        ]
-        threshold = (
-            ", ".join(stated or ["the default verdict"]) + " against the inputs as drawn" * plan.from_source
-        )
+        limits = plan.stated_thresholds(0)
+        stated = [f"{name} {'>=' if name == 'pcc' else '<='} {limit:g}" for name, limit in limits.items()]
+        threshold = ", ".join(stated or ["the default verdict"])
+        if plan.from_source:
+            threshold += " against the inputs as drawn"
         return WorkingRange(
             plan.op.name,
             self._setup.backend.name,

@@ -271,8 +271,7 @@ class Outline(NamedTuple):
 def recipe_for(plan: Plan) -> Callable[..., Any] | None:
     """None for an op of one step: also for a user's kernel, on integers, and with a number for `b`."""
     recipe = RECIPES.get(plan.op.name)
-    scalar = "scalar" in plan.op.keywords and not plan.op.name.startswith("rdiv")
-    if recipe is None or plan.kernel or scalar:
+    if recipe is None or plan.kernel or plan.op.is_scalar_form:
         return None
     return recipe if all(FORMATS[slot.dtype].is_float for slot in plan.operands) else None
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
-from opsweep.backends.base import Backend, BackendOptions, Script
+from opsweep.backends.base import Backend, BackendOptions, Execution, Perfect, Script
 from opsweep.errors import InfrastructureError
-from opsweep.formats import FORMATS, get_format
+from opsweep.formats import FORMATS, Format, get_format
 from opsweep.model import Outcome, Status
 from opsweep.ops.call import Call, Plan, Slot, as_outputs
 from opsweep.tenstorrent.tensix import TensixBackend
@@ -40,12 +41,14 @@ class TtnnBackend(Backend):
     description = "TT-NN on Tenstorrent cards or their simulator, a worker a card"
     libraries = ("torch", "ttnn")
     axes: ClassVar = {FAST: (False, True)}
+    usual_axes = TensixBackend.usual_axes
+    follows_any_operand = True
+    stand_in = "ttnn-cpu"
 
     def __init__(self, options: BackendOptions | None = None) -> None:
         super().__init__(options)
         self._arch = ""
         self._prepared = False
-        self._output_dtypes: list[str] = []
 
     def devices(self) -> list[str] | None:
         return cards.find_devices(self.options.device)
@@ -91,7 +94,7 @@ class TtnnBackend(Backend):
         try:
             device = ttnn.open_device(device_id=0)
         except RuntimeError as error:
-            hint = " (--backend ttnn-cpu needs no card)" * ("No chips detected" in str(error))
+            hint = " (--backend ttnn-cpu needs no card)" if "No chips detected" in str(error) else ""
             raise InfrastructureError(brief(str(error).rpartition("info:")[2]) + hint) from error
         try:
             yield device
@@ -101,23 +104,28 @@ class TtnnBackend(Backend):
     def check(self, plan: Plan) -> None:
         Program(plan)
 
-    def execute(self, call: Call, device: Any) -> list[Tensor]:
+    def execute(self, call: Call, device: Any) -> Execution:
         import ttnn
 
-        run = Program(call).load(call, device)
+        run, tensors = Program(call).load(call, device)
         ttnn.synchronize_device(device)
-        with self.timed():
-            outputs = [each for each in as_outputs(run()) if each is not None]
-            ttnn.synchronize_device(device)
-        self._output_dtypes = [get_format(each.dtype).name for each in outputs if hasattr(each, "dtype")]
-        return [ttnn.to_torch(each) if isinstance(each, ttnn.Tensor) else each for each in outputs]
+        start = time.perf_counter()
+        outputs = as_outputs(run())
+        ttnn.synchronize_device(device)
+        seconds = time.perf_counter() - start
+        # Only what the kernel is meant to write is read back: it may well have freed its other inputs.
+        return Execution(
+            [ttnn.to_torch(each) if isinstance(each, ttnn.Tensor) else each for each in outputs],
+            seconds,
+            tuple(get_format(each.dtype).name if isinstance(each, ttnn.Tensor) else "" for each in outputs),
+            {at: ttnn.to_torch(tensors[at]) for at in call.mutated},
+        )
 
     def output_dtype(self, plan: Plan, index: int) -> str:
-        # TT-NN has no one rule for operands of mixed dtypes: a result takes that of any of them.
-        given = self._output_dtypes[index : index + 1]
-        if not plan.output_dtype and any([slot.dtype] == given for slot in plan.operands):
-            return given[0]
         return _MODEL.output_dtype(plan, index)
+
+    def perfect(self, call: Call, exact: Sequence[Tensor], formats: Sequence[Format]) -> Perfect:
+        return _MODEL.perfect(call, exact, formats)
 
     def rounding(self, plan: Plan) -> str:
         return "device"
@@ -130,6 +138,12 @@ class TtnnBackend(Backend):
             return "FAIL_WATCHER"
         return "FAIL_L1_OUT_OF_MEM" if _OUT_OF_L1.search(message) else "FAIL_ASSERT_EXCEPTION"
 
+    def after_crash(self, outcome: Outcome) -> Outcome:
+        # The watcher reports from a thread of its own, and takes the process down with it.
+        if self.classify(outcome.trace) == "FAIL_WATCHER":
+            return replace(outcome, status="FAIL_WATCHER", kind="exception")
+        return outcome
+
     def usable(self, status: Status) -> bool:
         return status != "FAIL_WATCHER"
 
@@ -137,7 +151,9 @@ class TtnnBackend(Backend):
         if "backtrace:" in outcome.message:
             outcome = replace(outcome, message=brief(outcome.message), trace=outcome.trace or outcome.message)
         if outcome.kind == "mismatch" and (status := self.classify(outcome.message)) != outcome.status:
-            outcome = replace(outcome, status=status, kind="exception")  # the module caught the error
+            outcome = replace(
+                outcome, status=status, kind="exception", failure=None
+            )  # the module caught the error
         if self.options.device_perf and self.usable(outcome.status):
             return profiler.with_durations(outcome, device)
         return outcome

@@ -8,7 +8,7 @@ from opsweep.errors import Unsupported
 from opsweep.formats import FORMATS
 from opsweep.ops.call import Call, Plan, Slot
 from opsweep.tenstorrent.ttnn.expressions import Invocation, Tensor, Value, invoke
-from opsweep.tenstorrent.ttnn.mapping import VALUES_ONLY, translate
+from opsweep.tenstorrent.ttnn.mapping import translate
 from opsweep.tenstorrent.ttnn.memory import memory_config
 
 _DTYPES = ("bfloat16", "bfloat8_b", "bfloat4_b", "float32", "int32", "uint32", "uint16", "uint8", "int8")
@@ -35,17 +35,18 @@ class Program:
     """Making one raises `Unsupported` for a plan that can't be put to TT-NN."""
 
     def __init__(self, plan: Plan) -> None:
-        for dtype in {plan.output_dtype, *(slot.dtype for slot in plan.operands)} - {None, *_DTYPES}:
+        for dtype in {*plan.stated_dtypes, *(slot.dtype for slot in plan.operands)} - set(_DTYPES):
             raise Unsupported(f"TT-NN has no {dtype}")
         self._transfers = {slot.variable: _transfer(slot) for slot in plan.operands}
         self._name: str | None = None
+        self._written = {at: plan.operands[at].variable for at in plan.mutated}
         if plan.kernel:
             self._call = invoke(*(Tensor(slot.variable, slot.shape) for slot in plan.operands), **plan.kwargs)
         else:
             self._name, self._call = translate(plan, memory_config(plan.output_memory_config, None))
 
-    def load(self, call: Call, device: Any) -> Callable[[], Any]:
-        """Move the operands to the device, and return the function that runs the op on them."""
+    def load(self, call: Call, device: Any) -> tuple[Callable[[], Any], list[Any]]:
+        """Move the operands to the device. Returns the function that runs the op, and the operands."""
         import ttnn
 
         function = call.kernel or getattr(ttnn, self._name or "", None)
@@ -58,9 +59,7 @@ class Program:
             for each in call.operands
         }
         args, keywords = self._call.resolve(tensors)
-        if self._name in VALUES_ONLY:
-            return lambda: function(*args, **keywords)[0]
-        return lambda: function(*args, **keywords)
+        return lambda: function(*args, **keywords), list(tensors.values())
 
     def script(self) -> Script:
         lines = [
@@ -68,13 +67,16 @@ class Program:
             for variable, transfer in self._transfers.items()
         ]
         function = f"ttnn.{self._name}" if self._name else "kernel"
-        lines.append(f"result = {function}({self._call.source()})" + "[0]" * (self._name in VALUES_ONLY))
-        lines.append("actual = [ttnn.to_torch(each) for each in outputs(result) if each is not None]")
+        lines.append(f"result = {function}({self._call.source()})")
+        lines.append("actual = [ttnn.to_torch(each) for each in as_outputs(result)]")
+        if self._name is None:
+            read = (f"{at}: ttnn.to_torch({Tensor(variable, ())})" for at, variable in self._written.items())
+            lines.append(f"after = {{{', '.join(read)}}}")
         return on_card("\n".join(lines))
 
 
 def on_card(body: str) -> Script:
-    return Script(body, ("import ttnn",), _FIXTURE, ("card",))
+    return Script(body, ("import pytest", "import ttnn"), _FIXTURE, ("card",))
 
 
 def _transfer(slot: Slot) -> Invocation:

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from opsweep.ops.call import call_arguments
 from opsweep.values import Codec, codec_for
-from opsweep.values.source import literal
+from opsweep.values.source import call_arguments, literal
 
 
 def codec() -> Codec:

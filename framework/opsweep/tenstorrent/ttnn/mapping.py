@@ -43,8 +43,6 @@ _SHAPE_RULES: dict[str, tuple[str, Callable[..., bool]]] = {
     ),
 }
 """Where the catalog's op takes shapes that TT-NN's gives another meaning, or none."""
-VALUES_ONLY = ("sort", "topk")
-"""TT-NN returns their indices too."""
 
 
 def _gelu(*tensors: Tensor, approximate: str) -> Invocation:
@@ -105,7 +103,7 @@ def translate(plan: Plan, memory_config: Value | None) -> tuple[str, Invocation]
     """The name and arguments of the TT-NN op for a plan. `memory_config` is the output's."""
     name, tensors = plan.op.name, [Tensor(slot.variable, slot.shape) for slot in plan.operands]
     keywords = {**plan.op.keywords, **plan.op_kwargs}
-    if name in _MISSING or plan.op.family == "custom":
+    if name in _MISSING or plan.op.expression is None:
         raise Unsupported(f"TT-NN has no op for {name}; a module can supply a `kernel`")
     if plan.sums_gradients:
         raise Unsupported("TT-NN's backward ops don't broadcast")

@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from opsweep.backends.base import BackendOptions
 from opsweep.errors import InputError, Unsupported
 from opsweep.model import Outcome
+from opsweep.model.outcome import Source
 from opsweep.tenstorrent.ttnn import TtnnBackend, brief
 
 if TYPE_CHECKING:
     from opsweep.ops.call import Plan
 
-EFFECTS = frozenset({"input_rounding", "output_rounding", "padding"})
 _FROM_TTNN = re.compile(
     r"HostDevice|'ttnn[.']|ttnn\._ttnn|create_sharded_memory_config|TT_FATAL|TT_THROW"
     r"|can't allocate memory|MemoryError"
@@ -28,8 +28,7 @@ class TtnnCpuBackend(TtnnBackend):
 
     def __init__(self, options: BackendOptions | None = None) -> None:
         super().__init__(options)
-        self.effects = EFFECTS
-        """What storing tensors does to them. Leaving one out shows its share of an error."""
+        self.effects: frozenset[Source] = frozenset(get_args(Source))
         self.computed = False
         """Whether a golden function has stood in for an op in this vector."""
         self._gap = ""
@@ -56,6 +55,9 @@ class TtnnCpuBackend(TtnnBackend):
         from opsweep.tenstorrent.ttnn_cpu.standins import stand_ins
 
         stand_ins().backend = self
+
+    def model_only(self, sources: frozenset[Source]) -> None:
+        self.effects = sources
 
     def note_gap(self, reason: str) -> Unsupported:
         """The error for what can't be done here. The vector is NOT_RUN even if its module catches it."""

@@ -177,9 +177,10 @@ def _operands(
 ) -> dict[str, Any]:
     """The axes that describe the tensors. As in tt-metal, shapes beyond the op's operands go unused."""
     op = CATALOG[name]
-    operands = (op.with_scalar if op.scalar and "scalar" in keywords else op).operands
+    operands = (op.with_scalar if op.scalar and "scalar" in keywords else op).prefixes
     listed = isinstance(test.datagen, list)
-    for what, count in [("shape", len(shapes)), *[("datagen", len(ranges))] * listed]:
+    counts = {"shape": len(shapes), "datagen": len(ranges)} if listed else {"shape": len(shapes)}
+    for what, count in counts.items():
         if count < len(operands):
             raise InputError(f"{name} takes {len(operands)} tensors, but `{what}` gives {count}")
     columns: dict[str, list[Any]] = {"shape": shapes, "range": ranges}

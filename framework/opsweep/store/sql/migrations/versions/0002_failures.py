@@ -4,13 +4,14 @@ import sqlalchemy as sa
 from alembic import op
 from msgspec.structs import asdict
 
-from opsweep.model import Failure
+from opsweep.model import Failure, Kind
 from opsweep.store.intake import failure_text
 from opsweep.store.upgrade import failure_in, shrunk_result
 
 revision = "0002"
 down_revision = "0001"
 _PAGE = 20_000
+_WORDED: dict[Kind, str] = {"mismatch": "1 = 1", "exception": "substr(message, 1, 14) = 'AssertionError'"}
 _OF_KIND = "group_key IN (SELECT key FROM result_groups WHERE kind = :kind)"
 
 
@@ -37,9 +38,10 @@ def _record_failures(connection: sa.Connection) -> None:
         connection.execute(sa.text(update + _OF_KIND), values)
     # There are few different records, so only the keys are kept, and one statement sets thousands of rows.
     keys: dict[Failure | None, list[int]] = {}
-    query = sa.text(f"SELECT key, message FROM result_rows WHERE {_OF_KIND}")
-    for key, message in connection.execute(query.execution_options(yield_per=_PAGE), {"kind": "mismatch"}):
-        keys.setdefault(failure_in("mismatch", message), []).append(key)
+    for kind, condition in _WORDED.items():
+        query = sa.text(f"SELECT key, message FROM result_rows WHERE {_OF_KIND} AND {condition}")
+        for key, message in connection.execute(query.execution_options(yield_per=_PAGE), {"kind": kind}):
+            keys.setdefault(failure_in(kind, message), []).append(key)
     for failure, alike in keys.items():
         for start in range(0, len(alike), _PAGE):
             listed = ",".join(map(str, alike[start : start + _PAGE]))

@@ -14,6 +14,8 @@ from typing import Any
 
 import torch
 
+from opsweep.runner.returns import verdicts_in
+
 
 def seed_all(seed: int) -> None:
     random.seed(seed)
@@ -32,15 +34,9 @@ def load_module(folder: Path, name: str, *paths: str) -> Any:
 
 
 def assert_passed(returned: Any) -> None:
-    """`run` gives `(passed, message)` or comparisons, alone or paired with a time."""
-    if isinstance(returned, (tuple, list)) and isinstance(returned[-1], (int, float, type(None))):
-        timed = isinstance(returned[0], (tuple, list)) or hasattr(returned[0], "passed")
-        returned = returned[0] if timed else returned
-    for each in (
-        returned if isinstance(returned, (tuple, list)) and hasattr(returned[0], "passed") else [returned]
-    ):
-        passed, message = (each.passed, each.message) if hasattr(each, "passed") else each
-        assert passed == 1, message
+    for each in verdicts_in(returned)[0]:
+        passed, message = each if isinstance(each, tuple) else (each.passed, each.message)
+        assert passed, message
 
 
 def run_apart(file: str, case: str, seconds: float) -> None:

@@ -7,12 +7,11 @@ the last dimension is filled up to a multiple of 16.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from opsweep.formats import BLOCK, FORMATS, Format, convert, quantize
-from opsweep.formats.rounding import as_tensor
+from opsweep.formats import BLOCK, FORMATS, Format, as_tensor, convert, is_array, quantize
+from opsweep.formats.tensors import copies
 from opsweep.ops.call import Call, as_outputs
 from opsweep.tenstorrent.tensix.recipes import recipe_for
 from opsweep.tenstorrent.tensix.steps import Device, Stored
@@ -74,12 +73,24 @@ def _broadcastable(values: list[Any]) -> tuple[list[Any], int]:
     ], width
 
 
-def run(call: Call, output_format: Callable[[int], Format], rounding: str, padding: bool) -> list[Any]:
+def run(
+    call: Call, output_format: Callable[[int], Format], rounding: str, padding: bool
+) -> tuple[list[Any], dict[int, Tensor]]:
+    """The outputs, and the operands as a module's kernel left them."""
     dtypes = (*(each.dtype for each in call.operands), output_format(0).name)
     padding = padding and any(FORMATS[dtype].is_block for dtype in dtypes)
+    if call.kernel is None:
+        return _run_op(call, output_format, rounding, padding), {}
+    packer, tensors = Packer(rounding, padding), copies([each.stored for each in call.operands])
+    outputs = as_outputs(call.kernel(*tensors, **call.kwargs))
+    after = {at: each.detach() for at, each in enumerate(tensors)}
+    for at in call.mutated:
+        after[at] = convert(after[at], call.operands[at].dtype, rounding)
+    return _stored(call, outputs, packer, output_format, padding), after
+
+
+def _run_op(call: Call, output_format: Callable[[int], Format], rounding: str, padding: bool) -> list[Any]:
     packer = Packer(rounding, padding)
-    if call.kernel:
-        return _run_kernel(call, call.kernel, packer, output_format, padding)
     if recipe := recipe_for(call):
         results = _run_recipe(call, recipe, packer)
     elif call.op.elementwise and padding:
@@ -93,7 +104,10 @@ def run(call: Call, output_format: Callable[[int], Format], rounding: str, paddi
 
 
 def _exactly(call: Call, tensors: list[Tensor]) -> list[Tensor]:
-    return [each.detach() for each in as_outputs(call.op.function(*tensors, **call.op_kwargs))]
+    return [
+        each.detach()
+        for each in as_outputs(call.op.function(*tensors[: len(call.op.operands)], **call.op_kwargs))
+    ]
 
 
 def _run_recipe(call: Call, recipe: Callable[..., Any], packer: Packer) -> list[Padded]:
@@ -105,15 +119,14 @@ def _run_recipe(call: Call, recipe: Callable[..., Any], packer: Packer) -> list[
     return [each.result for each in as_outputs(recipe(*operands, **call.arguments))]
 
 
-def _run_kernel(
+def _stored(
     call: Call,
-    kernel: Callable[..., Any],
+    outputs: list[Any],
     packer: Packer,
     output_format: Callable[[int], Format],
     padding: bool,
 ) -> list[Any]:
     """A user's kernel sees the real values alone. The padding gets what the op makes of zeros."""
-    outputs = as_outputs(kernel(*(each.stored.clone() for each in call.operands), **call.kwargs))
     fills: list[Tensor] = []
     if padding and call.op.elementwise:
         fills = _exactly(call, [each.new_zeros(1) for each in call.exact_inputs(False)])
@@ -121,7 +134,7 @@ def _run_kernel(
     for index, output in enumerate(outputs):
         form = output_format(index)
         # What is no tensor, or of the wrong kind, goes on unchanged for the verdict to name.
-        if isinstance(output, Tensor | np.ndarray) and _fits(tensor := as_tensor(output), form):
+        if is_array(output) and _fits(tensor := as_tensor(output), form):
             result = packer.pad(tensor.float() if form.is_float else tensor)
             if index < len(fills):
                 result.values[..., result.width :] = fills[index]

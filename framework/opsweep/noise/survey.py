@@ -1,0 +1,306 @@
+"""One clean run of a reference, which finds where a sound kernel may round, and by how much.
+
+A kernel may do what eager PyTorch would do with the reference: work in float32, sum in any order, and store
+each step in the format of the operands that it comes from. So positions and constants stay in float32 until
+they meet a 16-bit tensor, and the last step is rounded only as the output is.
+"""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
+
+from opsweep.noise.steps import Steps, floats_in, name_of, tensors_in
+
+# Fast forms of these scale their argument first, and so round it.
+RESCALING = re.compile("exp2?|sin|cos")
+# These have zeros, near which no library does better than be exact for an argument that is slightly off.
+OSCILLATING = re.compile(".*(bessel_[jy].|airy_ai|polynomial.*)|(di|l|i)gammac?")
+# A chain of steps this long is a recurrence. Kernels carry its state in float32, as they do a sum's.
+RECURRENCE, ENDS = 100, 16
+LONG_SUM = 256
+
+
+class Precision(NamedTuple):
+    eps: float
+    tiny: float
+    """The smallest normal value."""
+
+
+@dataclass(eq=False)
+class Step:
+    op: Any
+    kind: str
+    precision: Precision
+    """What it may be stored in."""
+    parents: dict[int, "Step"]
+    """By position, the step that made each operand."""
+    operands: dict[int, Precision] = field(default_factory=dict)
+    """By position, the operands that it may round first, and to what."""
+    exact: bool = False
+    length: float = 1.0
+    spread: list[Tensor] = field(default_factory=list)
+    """For each result, the error of the arithmetic that is not in proportion to it, in roundings."""
+    terms: list[Tensor] = field(default_factory=list)
+    """For each result, the size of what it is made of, where that may be stored."""
+    smallest: float = math.inf
+    read: bool = False
+    scaled: bool = False
+    """A later step multiplies it, and a kernel may move that factor inside the sum."""
+    forced: float = 0.0
+    """The eps of a format that it is in whatever the output's is: a matrix unit's, or another output's."""
+    behind: int = 0
+    ahead: int = 0
+    """The longest chains of steps before and after it."""
+    carried: bool = False
+
+    @property
+    def in_recurrence(self) -> bool:
+        return self.behind >= ENDS and self.behind + self.ahead >= RECURRENCE
+
+
+@dataclass
+class Origin:
+    """Where the values in a tensor's memory come from."""
+
+    precision: Precision
+    from_inputs: bool = False
+    steps: set[Step] = field(default_factory=set)
+    """Those whose results it holds, moved about at most."""
+    unread: set[Step] = field(default_factory=set)
+    deepest: Step | None = None
+    zero_point: float = 0.0
+    """If it is quantized weights: the size of the offset that was taken from them, as a share of theirs."""
+
+
+def is_wide(value: Any) -> bool:
+    """Whether it is a tensor that can carry an error of float32's size."""
+    return (
+        isinstance(value, Tensor)
+        and bool(floats_in(value))
+        and value.element_size() > 2
+        and value.numel() > 0
+    )
+
+
+def norm(value: Any) -> float:
+    return float(torch.as_tensor(value).abs().double().square().mean().sqrt().nan_to_num(0))
+
+
+def holds(value: Any, eps: float) -> bool:
+    """Whether a format of this precision has every element, so that storing rounds nothing."""
+    values = torch.as_tensor(value, dtype=None if isinstance(value, Tensor) else torch.float64)
+    if values.is_complex():
+        return False
+    # float64 holds every result, rounded or not, so there only those that float32 holds count as exact.
+    for part in (values.flatten()[:64], values) if values.is_contiguous() else (values,):
+        if (part.double().frexp().mantissa * (2 / max(eps, 2**-23))).frac().nan_to_num(0).any():
+            return False
+    return True
+
+
+def run_plainly(function: Callable[..., list[Tensor]], inputs: Sequence[Tensor], mode: Any) -> list[Tensor]:
+    """The same random numbers each time, and attention as the steps that it is made of."""
+    with torch.random.fork_rng(devices=[]), sdpa_kernel(SDPBackend.MATH), mode:
+        torch.default_generator.manual_seed(0)
+        return function(*inputs)
+
+
+class Exits(TorchFunctionMode):
+    """Notices when a tensor that comes from the inputs is handed to another library."""
+
+    def __init__(self, survey: "Survey") -> None:
+        super().__init__()
+        self.survey = survey
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(function, "__name__", "") in ("numpy", "tolist", "__array__", "__dlpack__"):
+            self.survey.left_torch |= any(self.survey.origin(each).from_inputs for each in floats_in(*args))
+        return function(*args, **kwargs or {})
+
+
+class Survey(Steps):
+    """`precisions` has each input's and `delivered` each output's. `inside` is the arithmetic's."""
+
+    def __init__(self, precisions: Sequence[Precision], delivered: Sequence[Precision], inside: Precision):
+        super().__init__()
+        self.precisions, self.delivered, self.inside = precisions, delivered, inside
+        self.origins: WeakKeyDictionary[Any, Origin] = WeakKeyDictionary()
+        self.steps: list[Step] = []
+        self.left_torch = False
+
+    def run(self, function: Callable[..., list[Tensor]], inputs: Sequence[Tensor]) -> list[Tensor]:
+        def marked(*tensors: Tensor) -> list[Tensor]:
+            for tensor, precision in zip(tensors, self.precisions, strict=True):
+                self.origins[tensor.untyped_storage()] = Origin(precision, from_inputs=True)
+            with Exits(self):
+                return function(*tensors)
+
+        outputs = run_plainly(marked, inputs, self)
+        for output, precision in zip(outputs, self.delivered, strict=True):
+            origin = self.origin(output)
+            untraced = output.is_floating_point() and not (origin.from_inputs or origin.steps)
+            self.left_torch |= untraced and bool(output.any())
+            for step in origin.steps:
+                step.forced = max(step.forced, precision.eps)
+        self.find_recurrences()
+        return outputs
+
+    def find_recurrences(self) -> None:
+        for step in reversed(self.steps):
+            step.carried = step.in_recurrence and step.ahead >= ENDS
+            for parent in step.parents.values():
+                parent.ahead = max(parent.ahead, step.ahead + 1)
+        for step in (each for each in self.steps if each.kind == "matrix" or not each.carried):
+            step.operands |= {
+                at: step.precision for at, parent in step.parents.items() if parent.in_recurrence
+            }
+
+    def origin(self, tensor: Tensor) -> Origin:
+        return self.origins.setdefault(tensor.untyped_storage(), Origin(self.inside))
+
+    def inherit(self, results: Any, sources: list[Origin]) -> list[Origin]:
+        for origin in map(self.origin, tensors_in(results)):
+            origin.from_inputs |= any(each.from_inputs for each in sources)
+        origins = [self.origin(each) for each in floats_in(results)]
+        for origin in origins:
+            origin.precision = max([origin.precision, *(each.precision for each in sources)])
+        return origins
+
+    def follow_zero_point(self, name: str, result: Any, args: Any) -> None:
+        if not isinstance(result, Tensor) or not (origin := self.origin(result)).from_inputs:
+            return
+        if name == "sub" and not result.is_complex() and not result.double().frac().any():
+            origin.zero_point = norm(args[1]) / (norm(result) or math.inf)
+        elif name in ("mul", "_to_copy", "clone", "_unsafe_view"):
+            origin.zero_point = max(self.origin(each).zero_point for each in tensors_in(*args))
+
+    def move(self, op: Any, args: Any, kwargs: Any) -> Any:
+        result = op(*args, **kwargs)
+        self.pass_on(result, args)
+        self.follow_zero_point(name_of(op), result, args)
+        return result
+
+    def pass_on(self, result: Any, args: Any) -> None:
+        sources = [self.origin(each) for each in tensors_in(*args)]
+        for origin in self.inherit(result, sources):
+            for source in (each for each in sources if each is not origin):
+                origin.steps |= source.steps
+                origin.unread |= source.unread
+                if source.deepest and (not origin.deepest or source.deepest.behind > origin.deepest.behind):
+                    origin.deepest = source.deepest
+
+    def step(self, kind: str, op: Any, args: Any, kwargs: Any) -> Any:
+        result, name = op(*args, **kwargs), name_of(op)
+        sources = [self.origin(each) for each in tensors_in(*args, *kwargs.values())]
+        # A reference that casts to float32 says that no step is stored there.
+        stored = not self.fused and all(each.dtype is not torch.float32 for each in floats_in(result))
+        precision = max(each.precision for each in sources) if stored else self.inside
+        made = {at: self.origin(each).deepest for at, each in enumerate(args) if isinstance(each, Tensor)}
+        step = Step(op, kind, precision, {at: each for at, each in made.items() if each})
+        self.steps.append(step)
+        factors = {"mul": args, "div": args[1:]}.get(name, ())
+        if any(not isinstance(each, Tensor) and each == 1 for each in factors):
+            step.exact = True
+            self.pass_on(result, args)
+            return result
+
+        step.behind = max((each.behind + 1 for each in step.parents.values()), default=0)
+        step.forced = precision.eps if kind == "matrix" else 0
+        for source in sources:
+            for earlier in source.unread:
+                earlier.read, earlier.scaled = True, name in ("mul", "div") and not self.fused
+                earlier.forced = max(earlier.forced, earlier.precision.eps if kind == "matrix" else 0)
+            source.unread = set()
+        self.find_rounded_operands(step, args)
+        self.measure(step, floats_in(result), args, kwargs)
+        for origin in self.inherit(result, sources):
+            origin.steps, origin.unread, origin.deepest = {step}, {step}, step
+        self.follow_zero_point(name, result, args)
+        return result
+
+    def find_rounded_operands(self, step: Step, args: Any) -> None:
+        """A constant, or a tensor in a finer format, is rounded to the step's where the two meet."""
+        for at, operand in enumerate(args if step.kind != "pick" else ()):
+            if isinstance(operand, float) or (isinstance(operand, Tensor) and operand.is_floating_point()):
+                origin = Origin(self.inside) if isinstance(operand, float) else self.origin(operand)
+                is_finer = origin.precision < step.precision or not (origin.from_inputs or origin.steps)
+                if is_finer and not holds(operand, step.precision.eps):
+                    step.operands[at] = step.precision
+                elif RESCALING.fullmatch(name_of(step.op)) or OSCILLATING.fullmatch(name_of(step.op)):
+                    step.operands[at] = self.inside
+
+    def measure(self, step: Step, results: list[Tensor], args: Any, kwargs: Any) -> None:
+        step.exact = step.kind == "pick" or all(holds(each, step.precision.eps) for each in results)
+        sizes = [each.abs().nan_to_num_(0, 0) for each in results if is_wide(each)]
+        step.smallest = min((each.where(each > 0, math.inf).min().item() for each in sizes), default=math.inf)
+        if step.kind in ("sum", "matrix") and sizes:
+            self.measure_sum(step, sizes, args, kwargs)
+        elif step.kind == "product":
+            step.length = args[0].shape[args[1]] if args[1:] and args[0].ndim else args[0].numel()
+        elif step.kind == "opaque" and sizes:
+            # Of a solver or a transform, only this is known: it is exact for operands that are slightly off.
+            operands = floats_in(*args)
+            step.length = max(
+                16,
+                operands[0].numel() / sizes[0].numel(),
+                *(size for each in operands for size in each.shape),
+            )
+            if not step.exact:
+                step.terms = [each + norm(each) for each in sizes]
+                step.spread = [each * 2 * step.length**0.5 for each in step.terms]
+        elif name_of(step.op) == "pow" and isinstance(args[1], Tensor):
+            if not (isinstance(args[0], Tensor) and self.origin(args[0]).from_inputs):
+                step.spread = [
+                    2 * each.xlogy(each).abs() for each in sizes
+                ]  # Powers of a constant may come from `exp`.
+        elif (
+            name_of(step.op) == "div"
+            and 1 in step.parents
+            and (huge := args[1].abs() * self.inside.tiny > 1).any()
+        ):
+            step.spread = [
+                each * huge / self.inside.eps for each in sizes
+            ]  # The divisor's reciprocal underflows.
+
+    def measure_sum(self, step: Step, sizes: list[Tensor], args: Any, kwargs: Any) -> None:
+        """The order that rounds most adds one term after another. Its partial sums drift, and wander."""
+
+        def summed(change: Callable[[Tensor], Tensor]) -> list[Tensor]:
+            changed = [
+                change(each) if isinstance(each, Tensor) and floats_in(each) else each for each in args
+            ]
+            return [
+                each.abs().nan_to_num_(0, 0)
+                for each in floats_in(step.op(*changed, **kwargs))
+                if is_wide(each)
+            ]
+
+        counts, squares = summed(lambda x: (x != 0).to(x.dtype)), summed(lambda x: x * x.conj())
+        step.terms = wanders = [each.sqrt() for each in squares]
+        if zero_point := max(self.origin(each).zero_point for each in floats_in(*args)):
+            # A kernel may sum quantized weights as they are, and take their offset from the sum.
+            offsets = summed(lambda x: torch.full_like(x, norm(x)) if self.origin(x).zero_point else x)
+            sizes = [size + zero_point * offset for size, offset in zip(sizes, offsets, strict=True)]
+            wanders = [each * (1 + zero_point) for each in wanders]
+        for size, count, wander in zip(sizes, counts, wanders, strict=True):
+            step.spread.append(
+                torch.hypot(((count - 1).relu() / 3).sqrt() * size, (count / 6 + 1).sqrt() * wander)
+            )
+        if name_of(step.op) == "sum" and counts[0].max() > LONG_SUM and not args[0].is_complex():
+            step.spread = [step.spread[0].maximum(self.bias(args[0], (*args, None)[1]).view_as(sizes[0]))]
+
+    def bias(self, terms: Tensor, dim: Any) -> Tensor:
+        """Equal terms, and those far smaller than the partial sum, all round one way. In roundings."""
+        ulp = self.inside.eps * 2.0 ** (terms.sum(dim, True).frexp().exponent - 1).double()
+        lost = [
+            ((terms / step).round() * step - terms).sum(dim, True).abs() for step in (ulp, ulp / 2, ulp / 4)
+        ]
+        return torch.stack(lost).nan_to_num(0, 0).amax(0) / self.inside.eps

@@ -1,0 +1,113 @@
+"""Where a reference sorts or picks among equal values, any choice is right. So it follows the kernel's."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from opsweep.noise.steps import name_of
+
+CHOOSING = (
+    "argmax",
+    "argmin",
+    "cummax",
+    "cummin",
+    "kthvalue",
+    "max",
+    "median",
+    "min",
+    "mode",
+    "sort",
+    "topk",
+)
+
+
+class Choice(NamedTuple):
+    """`indices` pick from `scores` along `dim`, and have as many dimensions."""
+
+    scores: Tensor
+    indices: Tensor
+    dim: int
+    name: str
+    ordered: bool
+
+
+class Choices(TorchDispatchMode):
+    """Lists a reference's choices. Those that `forced` has, by their number, get these indices instead."""
+
+    def __init__(self, forced: dict[int, Tensor]) -> None:
+        super().__init__()
+        self.forced = forced
+        self.made: list[Choice] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result, name = op(*args, **kwargs or {}), name_of(op)
+        if name not in CHOOSING or not (name.startswith("arg") or isinstance(result, tuple)):
+            return result
+        names = [each.name for each in op._schema.arguments]
+        given = {each.name: each.default_value for each in op._schema.arguments}
+        given |= dict(zip(names, args, strict=False)) | (kwargs or {})
+        if given.get("stable") or not args[0].ndim or not args[0].numel():
+            return result
+        scores, dim = (
+            (args[0].flatten(), 0) if given["dim"] is None else (args[0], given["dim"] % args[0].ndim)
+        )
+        indices = result[1] if isinstance(result, tuple) else result
+        shape = (*scores.shape[:dim], -1, *scores.shape[dim + 1 :])
+        chosen = self.forced.get(len(self.made), indices.reshape(shape))
+        self.made.append(Choice(scores, chosen.clone(), dim, name, given.get("sorted", True)))
+        if len(self.made) - 1 not in self.forced:
+            return result
+        values, indices = (
+            scores.gather(dim, chosen).reshape(indices.shape),
+            chosen.reshape(indices.shape).clone(),
+        )
+        return (values, indices) if isinstance(result, tuple) else indices
+
+
+def choices_of(reference: Callable[..., list[Tensor]], inputs: Sequence[Tensor]) -> list[Choice]:
+    with Choices({}) as choices:
+        reference(*inputs)
+    return choices.made
+
+
+def shown_part(choice: Choice, output: Tensor) -> Tensor | None:
+    """The indices that an output shows, if it shows this choice: all of them, or the first of each row."""
+    count = output.numel() * choice.indices.shape[choice.dim] // max(choice.indices.numel(), 1)
+    part = choice.indices.narrow(choice.dim, 0, min(count, choice.indices.shape[choice.dim]))
+    return part if count and torch.equal(part.flatten(), output.flatten().long()) else None
+
+
+def valid_choice(choice: Choice, ours: Tensor, theirs: Tensor, noise: Tensor) -> Tensor:
+    """The choice with the kernel's indices in each row where they are as good, within the scores' noise."""
+    scores, dim = choice.scores, choice.dim
+    inside = theirs.clamp(0, scores.shape[dim] - 1)
+    best, picked = scores.gather(dim, ours), scores.gather(dim, inside)
+    slack = noise.gather(dim, ours) + noise.gather(dim, inside)
+    if not choice.ordered:
+        best, picked, slack = best.sort(dim).values, picked.sort(dim).values, slack.amax(dim, True)
+    near = (best.double() - picked.double()).abs() < slack
+    good = (inside == theirs) & ((best == picked) | near | (best.isnan() & picked.isnan()))
+    if choice.name.startswith("cum"):
+        good &= inside <= torch.ones_like(inside).cumsum(dim) - 1
+    else:
+        good = good.all(dim, True) & (inside.sort(dim).values.diff(dim=dim) != 0).all(dim, True)
+    indices = choice.indices.clone()
+    indices.narrow(dim, 0, ours.shape[dim]).copy_(inside.where(good, ours))
+    return indices
+
+
+def following(
+    reference: Callable[..., list[Tensor]], forced: dict[int, Tensor]
+) -> Callable[..., list[Tensor]]:
+    def followed(*inputs: Tensor) -> list[Tensor]:
+        with Choices(forced):
+            return reference(*inputs)
+
+    return followed

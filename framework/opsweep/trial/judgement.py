@@ -1,0 +1,238 @@
+"""The verdict on a call's outputs."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from msgspec.structs import replace
+from torch import Tensor
+
+from opsweep.backends import Backend, Execution
+from opsweep.comparison import Measurement, Scene, measure, verdict
+from opsweep.errors import InputError
+from opsweep.formats import FORMATS, Format, is_array
+from opsweep.model import Comparison, Failure
+from opsweep.model.outcome import outcome_of
+from opsweep.noise import Allowance, allowances
+from opsweep.ops.call import Call
+from opsweep.trial import rules
+from opsweep.trial.expectation import (
+    canonical_function,
+    is_elementwise,
+    readings,
+    reference,
+    reference_function,
+)
+from opsweep.trial.outputs import as_integers, as_real, canonical_outputs, kernel_outputs, same_bits
+
+_BLIND = "limited by its inputs: rounding inside a sound kernel changes this result by as much as its size"
+_ROUGH = "the reference's steps can't be followed outside torch, so its limits are rough"
+
+
+class Judged(NamedTuple):
+    verdict: Comparison
+    scene: Scene | None = None
+    """None where the outputs could not be compared element by element."""
+
+
+class _Malformed(Exception):
+    def __init__(self, *verdicts: Comparison) -> None:
+        self.verdicts = verdicts
+
+
+def judge(
+    call: Call, expected: Sequence[Tensor], actual: Execution | Sequence[Any], backend: Backend
+) -> tuple[Comparison, ...]:
+    """One comparison for each output, or a single one where the outputs are not what the op gives."""
+    return tuple(each.verdict for each in judge_in_detail(call, expected, actual, backend))
+
+
+def judge_in_detail(
+    call: Call, expected: Sequence[Tensor], actual: Execution | Sequence[Any], backend: Backend
+) -> list[Judged]:
+    execution = actual if isinstance(actual, Execution) else Execution(list(actual))
+    rules.check_counts(call, len(expected))
+    try:
+        _check_inputs(call, execution)
+        judged = _Case(call, expected, execution, backend).judge()
+        for reading in () if all(each.verdict for each in judged) else readings(call):
+            other = dataclasses.replace(call, kwargs={**call.kwargs, **reading})
+            retried = _Case(other, reference(other), execution, backend).judge()
+            if all(each.verdict for each in retried):
+                return retried
+    except _Malformed as malformed:
+        return [Judged(each) for each in malformed.verdicts]
+    return judged
+
+
+def paired(call: Call, expected: Sequence[Tensor], execution: Execution, backend: Backend) -> list[Scene]:
+    """Each output beside its reference, unjudged."""
+    try:
+        return _Case(call, expected, execution, backend).scenes()
+    except _Malformed as malformed:
+        raise InputError(
+            f"the kernel's result is malformed: {outcome_of(malformed.verdicts).message}"
+        ) from None
+
+
+def _wrong_outputs(message: str, returned: str | None = None) -> _Malformed:
+    failure = Failure("wrong_outputs", "outputs", "judging", returned=returned)
+    return _Malformed(Comparison(False, message, failure=failure))
+
+
+def _check_inputs(call: Call, execution: Execution) -> None:
+    for at, after in execution.inputs.items():
+        operand = call.operands[at]
+        if at in call.mutated or same_bits(after, operand.stored):
+            continue
+        before, size = operand.stored, operand.stored.numel()
+        changed = (
+            int((after.double().view(torch.int64) != before.double().view(torch.int64)).sum())
+            if after.shape == before.shape
+            else size
+        )
+        message = (
+            f"overwrote {operand.label}: {changed:,} of its {size:,} elements changed; "
+            f'if the kernel is meant to, add mutates = ["{operand.label}"] to the module'
+        )
+        failure = Failure("overwrote_input", "inputs", "judging", size=size, wrong=changed)
+        raise _Malformed(Comparison(False, message, failure=failure))
+
+
+class _Case:
+    """A kernel's outputs beside the reference's. Making one raises `_Malformed` if they don't pair up."""
+
+    def __init__(
+        self, call: Call, expected: Sequence[Tensor], execution: Execution, backend: Backend
+    ) -> None:
+        self._call, self._backend = call, backend
+        self._reference = reference_function(call)
+        self._actual = self._outputs(execution, len(expected))
+        self._expected = list(expected[: len(self._actual)])
+        self._accepted = [rules.accepted_formats(call, backend, at, expected) for at in range(len(expected))]
+        self._forms = self._formats(expected, execution)
+        if call.canonical:
+            self._make_canonical()
+
+    def _outputs(self, execution: Execution, count: int) -> list[Tensor]:
+        call = self._call
+        for each in execution.outputs or ([] if call.mutated else [None]):
+            if not is_array(each):
+                advice = "; if it writes to an input, name that in `mutates`" if each is None else ""
+                raise _wrong_outputs(
+                    f"returned {type(each).__name__}, not a tensor{advice}", type(each).__name__
+                )
+        try:
+            returned = list(map(as_real, execution.outputs))
+        except InputError as error:
+            raise _wrong_outputs(str(error)) from None
+        written = {at: execution.inputs[at] for at in call.mutated if at in execution.inputs}
+        actual = kernel_outputs(returned, list(written.values()), count)
+        if len(actual) == count or (call.op.gives == "ranking" and len(actual) == 1):
+            return actual
+        for at, after in written.items():
+            if len(actual) > count and same_bits(after, call.operands[at].stored):
+                raise _wrong_outputs(f"returned its result, but left {call.operands[at].label} unwritten")
+        raise _wrong_outputs(f"the number of outputs is {len(actual)}, expected {count}")
+
+    def _formats(self, expected: Sequence[Tensor], execution: Execution) -> list[Format]:
+        forms, faults = [], []
+        for index, got in enumerate(self._actual):
+            accepted = self._accepted[index]
+            named = [form for form in accepted if (form.name,) == execution.dtypes[index : index + 1]]
+            forms.append(next((form for form in (*named, *accepted) if form.torch_dtype is got.dtype), None))
+            if got.shape != expected[index].shape:
+                faults.append(verdict.wrong_shape(got, expected[index]))
+            elif forms[-1] is None:
+                fault = verdict.wrong_dtype(got, accepted[0].name)
+                if self._call.kernel and self._call.output_dtypes is None:
+                    fault = replace(fault, message=f"{fault.message}{_dtype_advice(self._actual, index)}")
+                faults.append(fault)
+            else:
+                faults.append(Comparison(True))
+        if not all(faults):
+            raise _Malformed(*faults)
+        return [form for form in forms if form]
+
+    def _make_canonical(self) -> None:
+        canonical, plain, inputs = canonical_function(self._call), self._reference, self._call.exact_inputs()
+        self._reference = lambda *tensors: canonical_outputs(canonical, plain(*tensors), *tensors)
+        self._expected = canonical_outputs(canonical, self._expected, *inputs)
+        if len(self._expected) != len(self._actual):
+            raise InputError(
+                f"`canonical` must return one tensor for each of the {len(self._actual)} output(s)"
+            )
+        try:
+            self._actual = canonical_outputs(canonical, self._actual, *inputs)
+        except Exception as error:  # It has just read the reference's, so these are at fault.
+            raise _wrong_outputs(
+                f"`canonical` can't read the outputs: {type(error).__name__}: {error}"
+            ) from None
+        for index, (want, got) in enumerate(zip(self._expected, self._actual, strict=True)):
+            if got.shape != want.shape:
+                raise _Malformed(verdict.wrong_shape(got, want))
+            self._forms[index] = rules.canonical_format(self._call, self._forms[index], want)
+
+    def _scene(self, index: int, allowed: Allowance) -> Scene:
+        call, form, got = self._call, self._forms[index], self._actual[index]
+        want = allowed.expected
+        want = want.double() if form.is_float else as_integers(want, got, rules.wraps(call, index, form))
+        criteria = rules.criteria(call, self._backend, index, form)
+        if allowed.overall:
+            criteria = criteria._replace(overall=criteria.overall + allowed.overall)
+        return Scene(want, got, form, self._backend.rounding(call), criteria, allowed.noise)
+
+    def scenes(self) -> list[Scene]:
+        return [self._scene(index, Allowance(each)) for index, each in enumerate(self._expected)]
+
+    def judge(self) -> list[Judged]:
+        call, backend = self._call, self._backend
+        allowed = [Allowance(each) for each in self._expected]
+        measured: dict[int, tuple[Allowance, Scene, Measurement]] = {}
+
+        def passes(index: int, allowance: Allowance) -> bool:
+            last = measured.get(index)
+            if not last or last[0].expected is not allowance.expected or last[0].noise is not allowance.noise:
+                scene = self._scene(index, allowance)
+                measured[index] = allowance, scene, measure(scene)
+            return not verdict.check(*measured[index][1:])
+
+        if not all([passes(*each) for each in enumerate(allowed)]):  # noqa: C419
+            stored, inside = rules.precisions(call, backend, self._accepted)
+            # No noise excuses a low PCC.
+            delivered = [
+                None
+                if "pcc" in verdict.check(scene, found)
+                else rules.delivered(call, backend, at, scene.form, stored, inside)
+                for at, (_, scene, found) in measured.items()
+            ]
+            inputs, precisions = self._call.exact_inputs(), (stored, delivered, inside)
+            allowed = allowances(self._reference, inputs, self._expected, self._actual, precisions, passes)
+        return [
+            self._verdict(index, passes(index, each), *measured[index]) for index, each in enumerate(allowed)
+        ]
+
+    def _verdict(
+        self, index: int, passed: bool, allowed: Allowance, scene: Scene, found: Measurement
+    ) -> Judged:
+        call = self._call
+        if not passed and not call.canonical and is_elementwise(call, index, self._expected[index]):
+            quoted = [each for each in call.operands if each.role != "out"]
+            scene = replace(
+                scene, inputs={each.label: each.drawn if call.from_source else each.stored for each in quoted}
+            )
+        result = verdict.judge(scene, found)
+        if passed and allowed.is_blind:
+            result = replace(result, limited=True, message="; ".join(filter(None, [result.message, _BLIND])))
+        elif allowed.rough and not passed:
+            result = replace(result, message=f"{result.message}; {_ROUGH}")
+        return Judged(result, scene)
+
+
+def _dtype_advice(actual: Sequence[Tensor], index: int) -> str:
+    name = str(actual[index].dtype).removeprefix("torch.")
+    if len(actual) == 1 or name not in FORMATS:
+        return ""
+    entries = ", ".join(f'"{name}"' if at == index else "None" for at in range(len(actual)))
+    return f' (if that is meant, add the axis "output_dtype": [({entries})])'
