@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from _arithmetic import online_normalizer, padded
+from _arithmetic import online_normalizer, padded, sequential_sum
 from _suites import draw, is_16_bit, only_where, ragged
 from torch import Tensor
 
@@ -20,6 +20,12 @@ def draw_batch(M: int, V: int, values: str, dtype: torch.dtype) -> dict[str, Ten
 def online_lse(logits: Tensor, **options: Any) -> Tensor:
     top, total = online_normalizer(logits, **options)
     return top + total.log()
+
+
+def sequential_lse(logits: Tensor) -> Tensor:
+    """One thread for each row."""
+    top = logits.float().amax(-1, keepdim=True)
+    return top + sequential_sum((logits - top).exp()).log()
 
 
 def sharded_lse(logits: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """The statistic of RMS norm, and the faults that it has wherever it is fused."""
 
 import torch
-from _arithmetic import block_sum, lane_sum, padded, without_tail
+from _arithmetic import block_sum, lane_sum, padded, sequential_sum, without_tail
 from _suites import is_16_bit, only_where, ragged
 from torch import Tensor
 
@@ -10,6 +10,11 @@ EPS = 1e-5
 
 def scale(x: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.rsqrt(lane_sum(x * x) / x.shape[1] + EPS)
+
+
+def sequential_scale(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """One thread for each row."""
+    return torch.rsqrt(sequential_sum(x * x) / x.shape[1] + EPS)
 
 
 # Each takes the rows in float32, and the kernel's dtype.

@@ -4,7 +4,7 @@ from functools import partial
 
 import torch
 from _arithmetic import rounded
-from _rms import EPS, FAULTY_SCALES, invalidate_scale, scale
+from _rms import EPS, FAULTY_SCALES, invalidate_scale, scale, sequential_scale
 from _suites import DTYPES, draw, suites
 
 
@@ -37,6 +37,7 @@ def stale_residual(x, residual, weight):
 
 SOUND = {
     "float32": fused,
+    "sequential": partial(fused, scale=sequential_scale),
     "stored_sum": lambda x, r, w: fused(x, r, w, sum_dtype=x.dtype),  # normalizes the sum as it was rounded
     "hugging_face": hugging_face,
 }

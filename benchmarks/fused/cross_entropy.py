@@ -4,7 +4,16 @@ from functools import partial
 
 import torch.nn.functional as F
 from _arithmetic import rounded
-from _logits import CASES, FAULTY_LSES, IGNORED, draw_batch, invalidate_lse, online_lse, sharded_lse
+from _logits import (
+    CASES,
+    FAULTY_LSES,
+    IGNORED,
+    draw_batch,
+    invalidate_lse,
+    online_lse,
+    sequential_lse,
+    sharded_lse,
+)
 from _suites import DTYPES, suites
 
 inputs = draw_batch
@@ -22,6 +31,7 @@ def fused(logits, target, lse=online_lse):
 SOUND = {
     "torch": lambda logits, target: reference(logits.float(), target),
     "online_exp2": fused,
+    "sequential": partial(fused, lse=sequential_lse),
     "sharded": partial(fused, lse=sharded_lse),
 }
 FAULTY = {name: partial(fused, lse=lse) for name, lse in FAULTY_LSES.items()} | {

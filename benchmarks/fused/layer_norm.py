@@ -3,7 +3,7 @@
 from functools import partial
 
 import torch
-from _arithmetic import block_sum, lane_sum, padded, rounded, without_tail
+from _arithmetic import block_sum, lane_sum, padded, rounded, sequential_sum, without_tail
 from _suites import DTYPES, draw, is_16_bit, only_where, ragged, suites
 
 EPS = 1e-5
@@ -62,6 +62,7 @@ SOUND = {
     # Beside float32 parameters, torch keeps its statistics in float32 on the CPU too.
     "torch": lambda x, w, b: torch.native_layer_norm(x, w.shape, w.float(), b.float(), EPS),
     "two_pass": fused,
+    "sequential": partial(fused, statistics=partial(two_pass, total=sequential_sum)),
     "welford": partial(fused, statistics=welford),
     "moments": partial(fused, statistics=moments),  # E[x^2] - E[x]^2, as Flax does by default
     "affine_in_dtype": affine_in_dtype,

@@ -4,7 +4,7 @@ from functools import partial
 
 import torch
 import torch.nn.functional as F
-from _rms import EPS, FAULTY_SCALES, invalidate_scale, scale
+from _rms import EPS, FAULTY_SCALES, invalidate_scale, scale, sequential_scale
 from _suites import DTYPES, draw, suites
 
 
@@ -23,6 +23,7 @@ def fused(x, weight, scale=scale):
 SOUND = {
     "torch": reference,
     "float32": fused,
+    "sequential": partial(fused, scale=sequential_scale),
     "hugging_face": lambda x, weight: fused(x, 1) * weight,  # rounds before the weight, and after it
 }
 FAULTY = {name: partial(fused, scale=faulty) for name, faulty in FAULTY_SCALES.items()} | {

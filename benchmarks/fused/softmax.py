@@ -3,7 +3,7 @@
 from functools import partial
 
 import torch
-from _arithmetic import LOG2E, in_float32, lane_sum, online_normalizer, padded, without_tail
+from _arithmetic import LOG2E, in_float32, lane_sum, online_normalizer, padded, sequential_sum, without_tail
 from _suites import DTYPES, draw, is_16_bit, is_float32, only_where, ragged, suites
 
 
@@ -30,6 +30,7 @@ SOUND = {
     "torch": reference,
     "from_logsumexp": partial(in_float32, lambda x: (x - x.logsumexp(-1, keepdim=True)).exp()),
     "three_pass": three_pass,
+    "sequential": partial(three_pass, total=sequential_sum),
     "online_exp2": online,
 }
 FAULTY = {
