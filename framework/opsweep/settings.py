@@ -17,6 +17,7 @@ class Settings(msgspec.Struct, frozen=True):
     sweeps: str | None = None
     baseline: str | None = None
     tag: str = ""
+    project: str = ""
     backend: str | None = None
     """For modules that name none."""
     workers: int | None = None

@@ -68,6 +68,8 @@ def test_a_large_suite_appears_whole_or_not_at_all(store):
 
 def test_runs_are_replaced_by_id_and_listed_oldest_first(store):
     full = Run("b", 1.25, None, "t", "torch", "cpu", "h", "u", "c" * 40, "é", True, 2**63 - 1, {"a": "1"})
+    full = replace(full, project="p", fingerprints={"m": "f"}, commits={"lib": "c"}, errors=["é"], planned=3)
+    full = replace(full, commit_order={"c": (5, 1)})
     full = replace(full, request={"shard": [1, 2], "selection": {"a.b": None, "data_seed": 2**63 - 1}})
     store.put_run(Run("a", 2.0, request={"shard": "of another type"}))
     store.put_run(full)

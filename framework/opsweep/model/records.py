@@ -70,6 +70,27 @@ class Run(Struct, frozen=True):
     versions: dict[str, str] = {}
     request: dict[str, Any] = {}
     """What was asked for, as plain JSON: enough to resume the run."""
+    project: str = ""
+    """What tells this project from another in a shared store: `opsweep.project.project_name()`.
+
+    A run of opsweep 0.1 has none, and counts as any project's.
+    """
+    fingerprints: dict[str, str] = {}
+    """By module: a digest of the code that it tested."""
+    commits: dict[str, str] = {}
+    """By library or repository: the commit that was tested. `commit` is that of the sweeps."""
+    commit_order: dict[str, tuple[int, int]] = {}
+    """By hash, for `commit` and each of `commits`: `opsweep.project.commit_order(folder)`."""
+    errors: list[str] = []
+    """A line for each module or suite that is broken, or for whatever kept the run from starting.
+
+    A run that fails to start is stored too, finished and with no results, so that it is the `last` one.
+    """
+    planned: int | None = None
+    """How many results the whole run is to have, over all its shards and repeats; None if unknown.
+
+    Every shard stores the same number, so a run with fewer results lacks a shard or was cut short.
+    """
 
 
 class Result(Struct, frozen=True, gc=False):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from opsweep.model import Failure, Result
+from opsweep.model import Failure, Result, Run
 from opsweep.store.addresses import hide_secrets
 
 _T = TypeVar("_T")
@@ -19,6 +19,10 @@ identity = attrgetter("run_id", "vector_id", "repeat")
 def storable(text: str) -> str:
     """Without secrets, and without NUL and lone surrogates, which databases refuse."""
     return hide_secrets(text).encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def storable_run(run: Run) -> Run:
+    return replace(run, errors=list(map(storable, run.errors)))
 
 
 def with_storable_text(results: Sequence[Result]) -> Sequence[Result]:

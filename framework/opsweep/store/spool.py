@@ -19,6 +19,7 @@ from msgspec.structs import astuple, replace
 from opsweep.errors import InputError, OpsweepError
 from opsweep.model import Failure, Result, Run
 from opsweep.store.base import Store, log
+from opsweep.store.intake import storable_run
 from opsweep.store.upgrade import failure_in
 
 _VERSION = 2
@@ -65,7 +66,8 @@ class Outbox:
         # Locks don't reach between machines that share a home folder, so another may have cleared it away.
         self.folder.mkdir(exist_ok=True)
         draft = self.folder / "draft"
-        draft.write_bytes(msgspec.msgpack.encode(_Batch(_VERSION, list(map(astuple, results)), list(runs))))
+        batch = _Batch(_VERSION, list(map(astuple, results)), list(map(storable_run, runs)))
+        draft.write_bytes(msgspec.msgpack.encode(batch))
         self._written += 1
         draft.rename(self.folder / f"{self._written:012}.msgpack")
 

@@ -27,7 +27,7 @@ from opsweep.store.elastic.documents import (
 from opsweep.store.elastic.filters import all_of, among, any_of, equal, none_of, of_results, starts_with
 from opsweep.store.elastic.latest import ORDER, columns, settle
 from opsweep.store.elastic.neighbours import find_neighbours
-from opsweep.store.intake import admitted, identity, pages
+from opsweep.store.intake import admitted, identity, pages, storable_run
 from opsweep.store.upgrade import shrunk_result
 
 _Record = TypeVar("_Record", Run, Suite)
@@ -177,7 +177,7 @@ class ElasticStore(Store):
 
     def put_run(self, run: Run) -> None:
         if not self._is_theirs(run.id):
-            self._put_records("Run", {f"run {run.id}": run})
+            self._put_records("Run", {f"run {run.id}": storable_run(run)})
             self._runs[run.id] = run
 
     def _is_theirs(self, run_id: str) -> bool:

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Connection, and_, or_, select
 from opsweep.model import Failure, Result, Run, Suite, Vector
 from opsweep.model.records import NO_RUN
 from opsweep.store.base import FIGURES, Count, Filter, NoStore, Store, as_counts
-from opsweep.store.intake import admitted, failure_text, pages, storable
+from opsweep.store.intake import admitted, failure_text, pages, storable, storable_run
 from opsweep.store.sql import filters, latest, schema
 from opsweep.store.sql.database import Database
 from opsweep.store.sql.schema import Group, groups, rows, runs, suites, vectors
@@ -21,6 +21,7 @@ from opsweep.store.sql.schema import Group, groups, rows, runs, suites, vectors
 _PAGE = 10_000
 _FIELDS = Result.__struct_fields__
 _ROW_FIELDS = [name for name in _FIELDS if name not in Group._fields]
+_JSON_OF_A_RUN = ("versions", "request", "fingerprints", "commits", "commit_order", "errors")
 _group_of = attrgetter(*Group._fields)
 _group_columns = [groups.c[name] for name in Group._fields]
 _read_failure = msgspec.json.Decoder(Failure, strict=False).decode
@@ -99,7 +100,8 @@ class SqlStore(Store):
             after = page[-1].position
 
     def put_run(self, run: Run) -> None:
-        fields = asdict(run) | {"versions": json.dumps(run.versions), "request": json.dumps(run.request)}
+        fields = asdict(storable_run(run))
+        fields |= {name: json.dumps(fields[name]) for name in _JSON_OF_A_RUN}
         with self._writing([run.id]) as connection:
             connection.execute(runs.delete().where(runs.c.id == run.id))
             connection.execute(runs.insert().values(fields))
@@ -107,10 +109,10 @@ class SqlStore(Store):
     def runs(self) -> list[Run]:
         with self._reading() as connection:
             found = connection.execute(select(runs).order_by(runs.c.started, runs.c.id)).mappings().all()
-        return [
-            Run(**{**row, "versions": json.loads(row["versions"]), "request": json.loads(row["request"])})
-            for row in found
-        ]
+        records = [{name: row[name] for name in Run.__struct_fields__} for row in found]
+        for record in records:
+            record |= {name: json.loads(record[name]) for name in _JSON_OF_A_RUN}
+        return msgspec.convert(records, list[Run])
 
     def remove_run(self, run_id: str) -> None:
         with self._reading() as connection:

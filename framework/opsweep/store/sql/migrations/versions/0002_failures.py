@@ -1,4 +1,4 @@
-"""Each failure has a record, and a shrunk vector is a result."""
+"""Each failure has a record, a shrunk vector is a result, and a run says what it was to test."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -19,6 +19,10 @@ def upgrade() -> None:
     connection = op.get_bind()
     op.execute("DROP VIEW results")
     op.add_column("result_rows", sa.Column("failure", sa.Text))
+    empty = {"project": "", "fingerprints": "{}", "commits": "{}", "commit_order": "{}", "errors": "[]"}
+    for name, default in empty.items():
+        op.add_column("runs", sa.Column(name, sa.Text, nullable=False, server_default=default))
+    op.add_column("runs", sa.Column("planned", sa.BigInteger))
     _record_failures(connection)
     _move_shrunk(connection)
     op.drop_column("suites", "shrunk")
