@@ -58,8 +58,7 @@ def fill(store):
     store.put_suite(suite(), vectors())
     store.put_suite(suite("d2", created=2.0, thinning="sample=3"), vectors(first=2))
     store.put_run(Run("r1", 1.0, 2.0, tag="me", versions={"torch": "2"}, request={"seed": 2**63 - 1}))
-    tested = {"fingerprints": {"m": "f"}, "commits": {"lib": "c"}, "commit_order": {"c": (5, 1)}}
-    store.put_run(Run("r2", 3.0, 4.0, tag="me", dirty=True, seed=2**63 - 1, **tested))
+    store.put_run(Run("r2", 3.0, 4.0, tag="me", dirty=True, seed=2**63 - 1))
     reported = Failure("reported", phase="judging")
     store.append(
         [
