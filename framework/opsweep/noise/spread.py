@@ -1,9 +1,11 @@
 """Runs of a reference with an error of the size of a rounding after each step, and how far they spread."""
 
 import math
+import random
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from functools import cache
 from typing import Any
 
 import torch
@@ -22,19 +24,36 @@ UNIT = 6.0
 RUNS = {3: 0.6, 6: 0.8, 12: 1.0}
 # Further runs have errors so many times larger, to find the elements that lie near a jump or a corner.
 PROBE, PROBES = 16.0, 4
+POOL = 2**22
+
+
+@cache
+def normal_pool() -> Tensor:
+    """Drawing numbers takes longer than most steps do, so runs share these, each from other places."""
+    generator = torch.Generator().manual_seed(0)
+    return torch.randn(POOL, generator=generator, dtype=torch.float32, device="cpu").double()
 
 
 class Noise:
     def __init__(self, seed: int, gain: float) -> None:
-        self.generator, self.gain = torch.Generator().manual_seed(seed), gain
+        self.random, self.gain, self.pool = random.Random(seed), gain, normal_pool()
 
     def draw(self, shape: Any) -> Tensor:
-        return torch.randn(shape, generator=self.generator, dtype=torch.float32, device="cpu").double()
+        count = math.prod(shape)
+        if count > POOL // 4:
+            generator = torch.Generator().manual_seed(self.random.getrandbits(32))
+            return torch.randn(shape, generator=generator, dtype=torch.float32, device="cpu").double()
+        return self.pool.narrow(0, int(self.random.random() * (POOL - count)), count).view(shape)
+
+    def factor(self, shape: Any, share: float) -> Tensor:
+        """Times this, zeros and infinities stay as they are, and no sign changes."""
+        factor = self.draw(shape).mul(share * self.gain).add_(1)
+        return factor.clamp_(min=2**-10) if abs(share * self.gain) > 0.1 else factor
 
     def scaled(self, value: Any, share: float) -> Any:
-        """Zeros and infinities stay as they are, and no sign changes."""
-        factor = self.draw(getattr(value, "shape", ())).mul_(share * self.gain).add_(1).clamp_(min=2**-10)
-        return (value * factor).to(value.dtype) if isinstance(value, Tensor) else value * factor.item()
+        if isinstance(value, Tensor):
+            return (value * self.factor(value.shape, share)).to(value.dtype)
+        return value * self.factor((), share).item()
 
     def shifted(self, value: Any, share: float) -> Any:
         """Small elements are off by as much as typical ones."""
@@ -44,10 +63,11 @@ class Noise:
         self.add(copy, sizes + norm(sizes), share)
         return copy
 
-    def add(self, tensor: Tensor, spread: Tensor, share: float = 1.0) -> None:
-        tensor.add_(self.draw(tensor.shape).mul_(spread), alpha=share * self.gain)
+    def add(self, tensor: Tensor, spread: Tensor, share: float) -> None:
+        tensor.addcmul_(self.draw(tensor.shape), spread, value=share * self.gain)
 
 
+@cache
 def own_error(kind: str, name: str) -> float:
     if kind != "pointwise" or BASIC.fullmatch(name):
         return 1.5 * ARITHMETIC  # A kernel's steps are not quite the reference's, and a quotient may be two.
@@ -93,11 +113,11 @@ class Disturbed(Steps):
             if step.exact or not (step.read or kind == "product"):
                 continue
             share = math.hypot(arithmetic, storing)
-            each.copy_(noise.scaled(each, share * step.length**0.5 if kind == "product" else share))
-            if step.smallest < stored.tiny:
+            each.mul_(noise.factor(each.shape, share * step.length**0.5 if kind == "product" else share))
+            if step.underflows:
                 # Below float32's normal range, many devices flush to zero.
                 lost = stored.tiny * (1 if stored.tiny <= self.inside.tiny else stored.eps)
-                noise.add(each, each.abs().clamp(max=lost).nan_to_num_(0), STORING)
+                noise.add(each, each.abs().clamp_(max=lost).nan_to_num_(0), STORING)
         return result
 
 

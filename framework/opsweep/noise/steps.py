@@ -35,12 +35,17 @@ UNFUSED = ("logit", "mvlgamma")
 
 
 def tensors_in(*values: Any) -> list[Tensor]:
-    flat = [each for value in values for each in (value if isinstance(value, list | tuple) else [value])]
-    return [each for each in flat if isinstance(each, Tensor)]
+    found = []
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif isinstance(value, (list, tuple)):
+            found += tensors_in(*value)
+    return found
 
 
 def floats_in(*values: Any) -> list[Tensor]:
-    return [each for each in tensors_in(*values) if each.is_floating_point() or each.is_complex()]
+    return [each for each in tensors_in(*values) if each.dtype.is_floating_point or each.dtype.is_complex]
 
 
 @cache

@@ -50,7 +50,7 @@ class Step:
     """For each result, the error of the arithmetic that is not in proportion to it, in roundings."""
     terms: list[Tensor] = field(default_factory=list)
     """For each result, the size of what it is made of, where that may be stored."""
-    smallest: float = math.inf
+    underflows: bool = False
     read: bool = False
     scaled: bool = False
     """A later step multiplies it, and a kernel may move that factor inside the sum."""
@@ -92,6 +92,10 @@ def is_wide(value: Any) -> bool:
 
 def norm(value: Any) -> float:
     return float(torch.as_tensor(value).abs().double().square().mean().sqrt().nan_to_num(0))
+
+
+def underflows(values: Tensor, tiny: float) -> bool:
+    return not values.is_complex() and bool(values.hardshrink(tiny).count_nonzero() < values.count_nonzero())
 
 
 def holds(value: Any, eps: float) -> bool:
@@ -239,8 +243,11 @@ class Survey(Steps):
 
     def measure(self, step: Step, results: list[Tensor], args: Any, kwargs: Any) -> None:
         step.exact = step.kind == "pick" or all(holds(each, step.precision.eps) for each in results)
-        sizes = [each.abs().nan_to_num_(0, 0) for each in results if is_wide(each)]
-        step.smallest = min((each.where(each > 0, math.inf).min().item() for each in sizes), default=math.inf)
+        wide, name = [each for each in results if is_wide(each)], name_of(step.op)
+        step.underflows = not step.exact and any(underflows(each, step.precision.tiny) for each in wide)
+        if step.kind in ("pointwise", "fused", "pick") and name not in ("pow", "div"):
+            return
+        sizes = [each.abs().nan_to_num_(0, 0) for each in wide]
         if step.kind in ("sum", "matrix") and sizes:
             self.measure_sum(step, sizes, args, kwargs)
         elif step.kind == "product":
@@ -256,19 +263,14 @@ class Survey(Steps):
             if not step.exact:
                 step.terms = [each + norm(each) for each in sizes]
                 step.spread = [each * 2 * step.length**0.5 for each in step.terms]
-        elif name_of(step.op) == "pow" and isinstance(args[1], Tensor):
+        elif name == "pow" and isinstance(args[1], Tensor):
+            # Powers of a constant may be worked out through `exp`.
             if not (isinstance(args[0], Tensor) and self.origin(args[0]).from_inputs):
-                step.spread = [
-                    2 * each.xlogy(each).abs() for each in sizes
-                ]  # Powers of a constant may come from `exp`.
-        elif (
-            name_of(step.op) == "div"
-            and 1 in step.parents
-            and (huge := args[1].abs() * self.inside.tiny > 1).any()
-        ):
-            step.spread = [
-                each * huge / self.inside.eps for each in sizes
-            ]  # The divisor's reciprocal underflows.
+                step.spread = [2 * each.xlogy(each).abs() for each in sizes]
+        elif name == "div" and 1 in step.parents:
+            # The reciprocal of a huge divisor underflows.
+            huge = args[1].abs() * self.inside.tiny > 1
+            step.spread = [each * huge / self.inside.eps for each in sizes] if huge.any() else []
 
     def measure_sum(self, step: Step, sizes: list[Tensor], args: Any, kwargs: Any) -> None:
         """The order that rounds most adds one term after another. Its partial sums drift, and wander."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from opsweep.noise.steps import name_of
+from opsweep.noise.steps import kind_of, name_of
 
 CHOOSING = (
     "argmax",
@@ -47,6 +47,9 @@ class Choices(TorchDispatchMode):
         return False
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if kind_of(op) == "implicit":  # Without autograd, as under inference_mode, `argsort` arrives whole.
+            with self:
+                return op.decompose(*args, **kwargs or {})
         result, name = op(*args, **kwargs or {}), name_of(op)
         if name not in CHOOSING or not (name.startswith("arg") or isinstance(result, tuple)):
             return result
