@@ -9,6 +9,7 @@ import torch
 from harness import Row, Setting, opsweep
 from opsweep import shapes, trial
 from opsweep.backends import get_backend
+from opsweep.model.outcome import outcome_of
 
 OPS = ["exp", "gelu", "add", "div_bw", "hypot_bw", "sum", "softmax", "layer_norm", "matmul", "transpose"]
 DTYPES = {"torch": ["float32", "bfloat16", "float16"], "tensix": ["bfloat16", "bfloat8_b"]}
@@ -30,9 +31,9 @@ def split(backend_name: str, size: str) -> tuple[int, float, float]:
         backend.check(plan)
         planned = time.process_time()
         call = trial.draw(plan)
-        expected, actual = trial.reference(call), trial.execute(call, backend, None).outputs
+        expected, actual = trial.reference(call), trial.execute(call, backend, None)
         executed = time.process_time()
-        trial.verdict(trial.judge(call, expected, actual, backend))
+        outcome_of(trial.judge(call, expected, actual, backend))
         inside += executed - planned
         outside += planned - start + time.process_time() - executed
     return len(vectors), inside + outside, outside
@@ -48,7 +49,7 @@ def measure(setting: Setting) -> Iterator[Row]:
             f"trial on {backend}",
             f"{size}: {count} vectors",
             seconds,
-            goal="under 20% outside" * typical,
+            goal="under 20% outside" if typical else "",
             met=share < 0.2 if typical else None,
             note=f"{share:.0%} outside drawing, the op and its reference",
         )

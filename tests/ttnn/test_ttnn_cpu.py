@@ -176,7 +176,8 @@ def suite(takes, dtype):
     ops = [name for name, op in CATALOG.items() if op.takes in takes]
     return {"op": ops, "shape": [[2, 64, 64]], "dtype": [dtype]}
 
-parameters = {"floats": suite(("float", "number", "any"), "bfloat16"), "integers": suite(("integer",), "int32")}
+parameters = {"floats": suite(("float", "number", "any"), "bfloat16")}
+parameters["integers"] = suite(("integer",), "int32")
 """
 
 EFFECTS = """

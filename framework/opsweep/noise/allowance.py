@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from opsweep.noise.spread import Spread
+from opsweep.noise.spread import Spread, sample
 from opsweep.noise.survey import Precision, Survey
 from opsweep.noise.ties import choices_of, following, shown_part, valid_choice
 
@@ -25,7 +25,8 @@ class Allowance(NamedTuple):
         """Whether the noise is as large as the result, so that next to anything would pass."""
         if self.noise is None or not self.expected.is_floating_point():
             return False
-        ratios = (self.expected.abs() / self.noise)[self.expected.isfinite() & (self.expected != 0)]
+        sizes = sample(self.expected).abs()
+        ratios = (sizes / sample(self.noise))[sizes.isfinite() & (sizes != 0)]
         return len(ratios) >= 16 and bool(ratios.mean() < 1)
 
 

@@ -273,7 +273,10 @@ class Survey(Steps):
             step.spread = [each * huge / self.inside.eps for each in sizes] if huge.any() else []
 
     def measure_sum(self, step: Step, sizes: list[Tensor], args: Any, kwargs: Any) -> None:
-        """The order that rounds most adds one term after another. Its partial sums drift, and wander."""
+        """The order that rounds most adds one term after another. Its partial sums drift, and wander.
+
+        How far they wander varies much from one element to the next, so that counts twice its mean square.
+        """
 
         def summed(change: Callable[[Tensor], Tensor]) -> list[Tensor]:
             changed = [
@@ -294,7 +297,7 @@ class Survey(Steps):
             wanders = [each * (1 + zero_point) for each in wanders]
         for size, count, wander in zip(sizes, counts, wanders, strict=True):
             step.spread.append(
-                torch.hypot(((count - 1).relu() / 3).sqrt() * size, (count / 6 + 1).sqrt() * wander)
+                torch.hypot(((count - 1).relu() / 3).sqrt() * size, (count / 3 + 1).sqrt() * wander)
             )
         if name_of(step.op) == "sum" and counts[0].max() > LONG_SUM and not args[0].is_complex():
             step.spread = [step.spread[0].maximum(self.bias(args[0], (*args, None)[1]).view_as(sizes[0]))]

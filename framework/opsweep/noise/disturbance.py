@@ -1,0 +1,122 @@
+"""A run of a reference with an error of the size of a rounding after each step."""
+
+import math
+import random
+import re
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from opsweep.noise.steps import Steps, floats_in, name_of
+from opsweep.noise.survey import OSCILLATING, RESCALING, Precision, Step, Survey, is_wide, norm
+
+# The spread of the error, in eps: of storing a value, of arithmetic, of a library's function, of a series.
+STORING, ARITHMETIC, FUNCTION, SERIES = 0.29, 0.25, 1.0, 2.5
+BASIC = re.compile("add|sub|mul|div|reciprocal|r?sqrt|clone|_to_copy")
+SUMMED = re.compile("special_.*|.*gamma.*|i0|erf_?inv|bessel.*|zeta")
+POOL = 2**22
+
+
+@cache
+def normal_pool() -> Tensor:
+    """Drawing numbers takes longer than most steps do, so runs share these, each from other places."""
+    generator = torch.Generator().manual_seed(0)
+    return torch.randn(POOL, generator=generator, dtype=torch.float32, device="cpu").double()
+
+
+class Noise:
+    def __init__(self, seed: int, gain: float) -> None:
+        self.random, self.gain, self.pool = random.Random(seed), gain, normal_pool()
+
+    def draw(self, shape: Any) -> Tensor:
+        count = math.prod(shape)
+        if count > POOL // 4:
+            generator = torch.Generator().manual_seed(self.random.getrandbits(32))
+            return torch.randn(shape, generator=generator, dtype=torch.float32, device="cpu").double()
+        return self.pool.narrow(0, int(self.random.random() * (POOL - count)), count).view(shape)
+
+    def factor(self, shape: Any, share: float) -> Tensor:
+        """Times this, zeros and infinities stay as they are, and no sign changes."""
+        factor = self.draw(shape).mul(share * self.gain).add_(1)
+        return factor.clamp_(min=2**-10) if abs(share * self.gain) > 0.1 else factor
+
+    def scaled(self, value: Any, share: float) -> Any:
+        if isinstance(value, Tensor):
+            return (value * self.factor(value.shape, share)).to(value.dtype)
+        return value * self.factor((), share).item()
+
+    def shifted(self, value: Any, share: float) -> Any:
+        """Small elements are off by as much as typical ones."""
+        if not is_wide(value):
+            return value
+        copy, sizes = value.clone(), value.abs().nan_to_num(0, 0)
+        self.add(copy, sizes + norm(sizes), share)
+        return copy
+
+    def add(self, tensor: Tensor, spread: Tensor, share: float) -> None:
+        tensor.addcmul_(self.draw(tensor.shape), spread, value=share * self.gain)
+
+
+@cache
+def own_error(kind: str, name: str) -> float:
+    if kind != "pointwise" or BASIC.fullmatch(name):
+        return 1.5 * ARITHMETIC  # A kernel's steps are not quite the reference's, and a quotient may be two.
+    return SERIES if SUMMED.fullmatch(name) else FUNCTION
+
+
+class Disturbed(Steps):
+    """`output` is the precision of the outputs that are judged. Few steps are stored in a coarser one."""
+
+    def __init__(self, survey: Survey, output: Precision, noise: Noise) -> None:
+        super().__init__()
+        self.inside, self.output, self.noise = survey.inside, output, noise
+        self.surveyed = iter(survey.steps)
+        self.alone = not any(each.read and not each.exact for each in survey.steps)
+
+    def step(self, kind: str, op: Any, args: Any, kwargs: Any) -> Any:
+        step = next(self.surveyed, None)
+        if step is None or step.op is not op:  # The noise has sent the reference down another branch.
+            return op(*args, **kwargs)
+        stored = step.precision if step.forced >= step.precision.eps else min(step.precision, self.output)
+        storing = STORING * stored.eps if stored.eps > self.inside.eps and not step.carried else 0.0
+        arithmetic = own_error(kind, name_of(op)) * self.inside.eps
+        args = [self.operand(step, at, each) if at in step.operands else each for at, each in enumerate(args)]
+        if kind == "opaque":
+            share = math.hypot(arithmetic * step.length**0.5, storing)
+            # An exact result is copied from the first operand, at places that the others may decide.
+            kept = 1 if step.exact and len(floats_in(*args)) > 1 else 0
+            args[kept:] = [self.noise.shifted(each, share) for each in args[kept:]]
+            kwargs = {name: self.noise.shifted(each, share) for name, each in kwargs.items()}
+        result = op(*args, **kwargs)
+        for at, each in enumerate(filter(is_wide, floats_in(result))):
+            shape = list(each.shape)
+            if name_of(op) in ("cumsum", "cumprod") and shape:
+                shape[args[1]] = 1  # The later elements of a scan inherit the error of the earlier ones.
+            if step.spread:
+                errors = self.noise.draw(shape)
+                # Where nothing follows, errors of one size give the spread in the fewest runs.
+                errors = errors if step.read or shape != list(each.shape) else errors.sign()
+                each.addcmul_(errors, step.spread[at], value=ARITHMETIC * self.inside.eps * self.noise.gain)
+            if step.terms and storing and (step.scaled or kind == "opaque"):
+                self.noise.add(each, step.terms[at], storing)
+            if kind == "product" and not step.exact:
+                each.mul_(self.noise.factor(shape, math.hypot(arithmetic, storing) * step.length**0.5))
+            elif step.read and not step.exact:
+                each.mul_(self.noise.factor(each.shape, math.hypot(arithmetic, storing)))
+            if step.underflows and (step.read or kind == "product"):
+                # Below float32's normal range, many devices flush to zero.
+                lost = stored.tiny * (1 if stored.tiny <= self.inside.tiny else stored.eps)
+                self.noise.add(each, each.abs().clamp_(max=lost).nan_to_num_(0), STORING)
+        return result
+
+    def operand(self, step: Step, at: int, value: Any) -> Any:
+        precision, name = step.operands[at], name_of(step.op)
+        if precision > self.inside:
+            return self.noise.scaled(value, STORING * max(min(precision, self.output), self.inside).eps)
+        if self.alone and RESCALING.fullmatch(name):  # A kernel for this function alone has no such excuse.
+            return value
+        return self.noise.scaled(
+            value, (FUNCTION if OSCILLATING.fullmatch(name) else STORING) * self.inside.eps
+        )
