@@ -2,11 +2,17 @@
 
 from collections.abc import Iterable
 
+from opsweep.credentials import hide_secrets
+
 
 class OpsweepError(Exception):
     """A problem that the message fully explains, so no traceback is needed."""
 
     exit_status = 2
+
+    def __str__(self) -> str:
+        """A message may quote anything: an argument, a file, or what a module raised."""
+        return hide_secrets(super().__str__())
 
 
 class InputError(OpsweepError, ValueError):

@@ -21,3 +21,11 @@ def test_everything_at_once_and_a_broken_module_hides_no_other(project):
     done = project("list", "suites", status=2)
     assert "nightly" in done.stdout
     assert "No module named 'nowhere'" in done.stderr
+
+
+def test_suites_have_the_backend_that_a_run_would_use(project):
+    source = "parameters = {'s': {'n': [1]}}\ndef run(n): return True, ''\n"
+    project.sweep("free", source)
+    project.sweep("tied", source + "backend = 'torch'")
+    project.env["OPSWEEP_BACKEND"] = "tensix"
+    assert [each["backend"] for each in project.json("list", "suites")] == ["tensix", "torch"]

@@ -74,10 +74,10 @@ def _ops(pattern: str | None) -> list[dict[str, Any]]:
 def _suites(
     pattern: str | None, sweeps: Place, selection: Selection, errors: list[str]
 ) -> list[dict[str, Any]]:
-    from opsweep.backends import DEFAULT_BACKEND
     from opsweep.generation import describe_modules
     from opsweep.isolation import Template
     from opsweep.modules import find_folder
+    from opsweep.runner.schedule import choose_backend
 
     folder = find_folder(sweeps)
     selection = replace(selection, modules=(*selection.modules, *filter(None, [pattern])))
@@ -92,7 +92,7 @@ def _suites(
         {
             "module": module.name,
             "suite": suite,
-            "backend": module.backend or folder.checkout.backend or DEFAULT_BACKEND,
+            "backend": choose_backend(None, module, folder),
             "style": "declarative" if module.declarative else "run",
         }
         for module in found.modules.values()

@@ -6,10 +6,7 @@ and prints. Slow imports wait until after that call, so that the template proces
 
 import atexit
 import gc
-import io
-import os
 import signal
-import sys
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
@@ -18,6 +15,8 @@ from typing import Any
 import click
 
 import opsweep
+from opsweep.cli.streams import guard_streams
+from opsweep.credentials import hide_secrets, remember_secrets
 from opsweep.errors import OpsweepError, unknown
 
 
@@ -37,6 +36,15 @@ def _show_notices() -> None:
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **settings: Any) -> Any:
+        guard_streams()
+        return super().main(*args, **settings)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        for word in args:  # a URL in the wrong place is quoted in an error
+            remember_secrets(word)
+        return super().parse_args(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [each.name.rstrip("_") for each in iter_modules([str(Path(__file__).with_name("commands"))])]
 
@@ -56,8 +64,6 @@ class _Commands(click.Group):
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
         _show_notices()
         try:
             return super().invoke(ctx)
@@ -68,11 +74,12 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
             ctx.exit(130)
-        except BrokenPipeError:  # the reader, such as `head`, has all it wants
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(0)
+        except click.ClickException as error:
+            vars(error)["message"] = hide_secrets(error.message)
+            raise
         except OSError as error:
-            click.echo(f"error: {error.filename or 'the system says'}: {error.strerror or error}", err=True)
+            problem = f"{error.filename or 'the system says'}: {error.strerror or error}"
+            click.echo(f"error: {hide_secrets(problem)}", err=True)
             ctx.exit(2 if error.filename else 3)
 
 

@@ -8,13 +8,16 @@ import shutil
 import sys
 import tempfile
 import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import click
 
 from opsweep.api.reports import suggested_command
+from opsweep.cli.streams import stdout_is_read
+from opsweep.credentials import hide_in_urls
 from opsweep.query.records import axis_column, jsonable
 from opsweep.query.spreadsheet import csv_cell
 from opsweep.values import show
@@ -30,6 +33,8 @@ def emit(
     """Print a list of records. `table` is the columns for people, or a function that prints for them."""
     if not callable(table):
         table = partial(print_table, columns=table)
+    if isinstance(records, Iterator):  # it may be reading a whole store
+        records = takewhile(lambda _: stdout_is_read(), records)
     {"json": print_json, "csv": print_csv, "table": table}[output_format](records)
 
 
@@ -146,7 +151,7 @@ def print_fields(record: Record) -> None:
 
 def say(text: str) -> None:
     """Progress and advice go to stderr, so that stdout holds only data."""
-    click.echo("\n".join(map(cell, text.split("\n"))), err=True)
+    click.echo("\n".join(map(cell, hide_in_urls(text).split("\n"))), err=True)
 
 
 def command_line(*words: str) -> str:

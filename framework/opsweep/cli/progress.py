@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from opsweep.cli.output import command_line, say
+from opsweep.credentials import hide_secrets
 from opsweep.model import FAILURES, Result, Run
 from opsweep.runner import Progress, RunReport
 from opsweep.runner.schedule import Schedule
@@ -84,16 +85,16 @@ class ShownProgress(Progress):
         down = report.count(lambda each: each.kind == "infrastructure")
         if down:
             why = self.first_not_run.get("infrastructure", "a device was down")
-            say(f"error: {down:,} could not be run: {why}")
+            say(f"error: {down:,} could not be run: {hide_secrets(why)}")
         broken = report.count(lambda each: each.kind == "module")
         if broken:
             say(f"error: {broken:,} could not be run, for a mistake in the sweep and not in the op")
             for module, message in islice(self._mistakes.items(), _MISTAKES_SHOWN):
-                say(f"  {module}: {message.strip()[:600]}")
+                say(f"  {module}: {hide_secrets(message).strip()[:600]}")
         elif not down and totals["not_run"] == totals["total"] and report.exit_status == 2:
             say(
                 "error: nothing was run"
-                + "".join(f"; {kind}: {why}" for kind, why in self.first_not_run.items())
+                + "".join(f"; {kind}: {hide_secrets(why)}" for kind, why in self.first_not_run.items())
             )
         if report.errors:
             say(f"error: {len(report.errors)} broken module(s) or suite(s) did not run; see above")

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from opsweep.credentials import hide_secrets
 from opsweep.model import Failure, Result, Run
-from opsweep.store.addresses import hide_secrets
 
 _T = TypeVar("_T")
 identity = attrgetter("run_id", "vector_id", "repeat")

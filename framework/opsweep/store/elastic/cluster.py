@@ -12,8 +12,9 @@ import elasticsearch
 import msgspec
 from elasticsearch import ApiError, Elasticsearch, JsonSerializer, TransportError
 
+from opsweep.credentials import hide_secrets
 from opsweep.errors import InfrastructureError, InputError, OpsweepError
-from opsweep.store.addresses import Address, hide_secrets
+from opsweep.store.addresses import Address
 
 Json = dict[str, Any]
 PAGE = 5000

@@ -15,8 +15,9 @@ from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import ColumnElement, Connection, Double, Table, Text, any_, cast, create_engine, func, select
 from sqlalchemy.dialects.postgresql import JSON
 
+from opsweep.credentials import hide_secrets
 from opsweep.errors import InfrastructureError, InputError, OpsweepError
-from opsweep.store.addresses import Address, hide_secrets
+from opsweep.store.addresses import Address
 from opsweep.store.sql.database import Columns, Database, split_constants
 from opsweep.store.sql.store import SqlStore
 

@@ -1,0 +1,68 @@
+"""No password reaches the terminal or the store."""
+
+import pytest
+
+from opsweep.credentials import hide_secrets
+
+URL = "postgresql://me:made-up-1@127.0.0.1:1/x"
+QUOTING = """
+    import os
+    said = f"{os.environ['OPSWEEP_STORE']} {os.environ['OPSWEEP_STORE'][16:25]} {os.environ['PGPASSWORD']}"
+    parameters = {"s": {"n": [1, 2, 3]}}
+"""
+
+
+def test_what_modules_say_of_the_environment_is_hidden(project):
+    project.env |= {"OPSWEEP_STORE": URL, "PGPASSWORD": "made-up-2"}
+    project.sweep("importing", QUOTING + "    raise RuntimeError(said)")
+    project.sweep(
+        "validating", QUOTING + "    def invalidate_vector(vector): raise OSError(said)\n    run = max"
+    )
+    project.sweep(
+        "drawing", QUOTING + "    def inputs(n): raise OSError(said)\n    kernel = reference = lambda x: x"
+    )
+    running = """
+    def invalidate_vector(vector): return vector["n"] == 3, said
+    def run(n): return False, said if n == 1 else int(said)
+    """
+    project.sweep("running", QUOTING + running)
+    done = project("run", "--store", "a.db", status=2)
+    assert "postgresql://me:***@127.0.0.1:1/x *** ***" in done.stderr
+    others = [
+        project("list", "suites", status=2),
+        project("generate", "--store", "a.db", status=2),
+        project("query", "result", "--store", "a.db"),
+    ]
+    for each in (done, *others):
+        assert "made-up" not in each.stdout + each.stderr
+    assert not [
+        path for path in project.root.glob("a.db*") if path.is_file() and b"made-up" in path.read_bytes()
+    ]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        *("", "query", "query runs", "run", "diff", "baseline", "import", "export", "list", "list ops"),
+        *("list suites", "new", "sync", "run --vectors", "query --run-id", "run --sweeps"),
+    ],
+)
+def test_a_url_in_the_wrong_place_is_quoted_without_its_password(project, words):
+    project.sweep("m", "parameters = {'s': {'n': [1]}}\ndef run(n): return True, ''")
+    project("run")
+    for url in (URL, URL.partition("://")[2]):
+        assert "made-up" not in project.error(*words.split(), url)
+
+
+@pytest.mark.parametrize(
+    ("text", "hidden"),
+    [
+        ("at 'redis://:pw@cache:1' today", "at 'redis://:***@cache:1' today"),
+        ("postgresql:/me:p@s/s@db/x doesn't exist", "postgresql:/me:***@db/x doesn't exist"),
+        ("postgresql://db/x?password=pw&user=me", "postgresql://db/x?password=***&user=me"),
+        ("https://db:9200/@scope and ssh://git@host:22/x and a:b@c", None),
+        ("http://[::1]:9200/x?user=me@corp", None),
+    ],
+)
+def test_only_the_password_of_a_url_is_hidden(text, hidden):
+    assert hide_secrets(text) == (hidden or text)
