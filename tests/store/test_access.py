@@ -2,6 +2,8 @@
 
 import base64
 import socket
+import ssl
+import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -12,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from store.gateway import Gateway
 from store.samples import SERVERS
-from store.servers import PASSWORD, make_certificate
+from store.servers import ENVIRONMENT, PASSWORD, make_certificate
 
 from opsweep.errors import InfrastructureError, InputError
 from opsweep.store import open_store
@@ -167,6 +169,32 @@ def test_elasticsearch_must_prove_who_it_is(opensearch, gateway, tmp_path, monke
         pytest.raises(InputError, match="mismatch"),
     ):
         open_store(misnamed.url)
+
+
+@SERVERS
+def test_an_authority_without_key_usage_is_trusted_as_on_every_python(
+    opensearch, gateway, tmp_path, monkeypatch
+):
+    def as_from_python_3_13(usual=ssl.create_default_context, **arguments):
+        context = usual(**arguments)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    authority, its_key = make_certificate(tmp_path, "DNS:authority.test")
+    files = tmp_path / "node.crt", tmp_path / "node.key"
+    command = [ENVIRONMENT / "bin/openssl", "req", "-newkey", "rsa:2048", "-noenc", "-subj", "/CN=node"]
+    command += ["-addext", "subjectAltName=IP:127.0.0.1", "-CA", authority, "-CAkey", its_key]
+    subprocess.run([*command, "-out", files[0], "-keyout", files[1]], check=True, capture_output=True)
+    monkeypatch.setattr(ssl, "create_default_context", as_from_python_3_13)
+    monkeypatch.setenv("ELASTIC_CA_CERTS", str(authority))
+    with Gateway(opensearch.port, files) as secure:
+        strict = as_from_python_3_13(cafile=authority)
+        with (
+            socket.create_connection(secure.server_address) as plain,
+            pytest.raises(ssl.SSLError, match="key usage"),
+        ):
+            strict.wrap_socket(plain, server_hostname="127.0.0.1")
+        open_store(secure.url, create=True).close()
 
 
 def test_elastic_names_come_from_the_project_alone(project, closed):

@@ -179,3 +179,32 @@ def test_indexes_of_tt_metals_tools_are_history_and_take_our_results(
         assert total(store) == 6
         store.remove_run("tt-metal.c1.you")
         assert total(store) == 5
+
+
+def test_tt_metals_535_modules_take_six_shards(opensearch, store):
+    modules = [f"family.op{n}" for n in range(535)]
+    for module in modules[:3]:
+        store.put_suite(suite(module=module), vectors())
+    store.append(given := [result(n, module=module) for n, module in enumerate(modules)])
+    shards = opensearch.request("GET", "/_cat/shards/ttnn_sweeps_*?format=json")
+    assert len(shards) == 6
+    assert same(store.results(LATEST)) == same(given)
+    for name, size in {
+        "results_family.op7": 1,
+        "results_*": 535,
+        "vectors_family.op2": 3,
+        "vectors_*": 9,
+    }.items():
+        assert opensearch.request("GET", f"/ttnn_sweeps_test_{name}/_count")["count"] == size
+
+
+def test_what_tt_metals_tools_write_under_our_names_is_read(opensearch, url, store):
+    store.put_suite(suite(), vectors())
+    store.append([result(0), result(1, module="other")])
+    names = {"sweep_name": "eltwise.exp", "suite_name": "theirs", "input_hash": "f" * 56}
+    opensearch.request("PUT", f"{VECTORS}/_doc/v?refresh=true", names | {"shape": "[1, 32]"})
+    passed = {"vector_id": "v", "status": "TestStatus.PASS", "timestamp": "2025-09-01_06-00-00"}
+    opensearch.request("POST", f"{RESULTS}/_doc?refresh=true", names | passed)
+    with open_store(url) as again:
+        (theirs,) = again.results(Filter(tag="tt-metal"))
+    assert json.loads(theirs.params) == {"shape": [1, 32]}

@@ -90,6 +90,22 @@ class Cluster:
                 self.call(indices.put_mapping, index=index, properties=additions)
             self._ready.add(index)
 
+    def ensure_within(self, shared: str, name: str, mappings: Json, additions: Json) -> None:
+        """Make a name that works as an index of its own, but takes no shards. An index of that name stays."""
+        if name in self._ready or self.call(self.client.indices.exists, index=name):
+            self.ensure(name, mappings, additions)
+            return
+        self.ensure(shared, mappings, additions)
+        # The routing marks whatever is written through the alias, by other tools too.
+        alias = {
+            "index": shared,
+            "alias": name,
+            "index_routing": name,
+            "filter": {"term": {"_routing": name}},
+        }
+        self.call(self.client.indices.update_aliases, actions=[{"add": alias}])
+        self._ready.add(name)
+
     def bulk(
         self, writes: Sequence[Write], tolerated: Sequence[int] = (), refresh: bool = True
     ) -> list[Refusal]:
@@ -217,9 +233,12 @@ def _credentials(address: Address) -> Json:
 def _verified_tls() -> Json:
     authority = os.environ.get("ELASTIC_CA_CERTS") or None
     try:
-        return {"ssl_context": ssl.create_default_context(cafile=authority)}
+        context = ssl.create_default_context(cafile=authority)
     except OSError as error:
         raise InputError(f"can't read ELASTIC_CA_CERTS, {authority}: {error.strerror}") from None
+    # On since Python 3.13, it refuses the authorities that Elasticsearch makes: they state no key usage.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return {"ssl_context": context}
 
 
 def _target(write: Write) -> Json:

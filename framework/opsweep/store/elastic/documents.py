@@ -43,6 +43,10 @@ class Indexes:
     def vectors(self, module: str) -> str:
         return self._of("vectors", module)
 
+    def shared(self, index: str) -> str:
+        """Where a module's documents lie. An index for each would pass a node's limit of 1,000 shards."""
+        return self._of("results" if index.startswith(self.results("")) else "vectors", ".shared")
+
     def _of(self, what: str, module: str) -> str:
         """Two modules may come to share an index; each document names its own."""
         name = f"{self._prefix}test_{what}_{_NOT_IN_A_NAME.sub('_', module.lower())}"

@@ -113,8 +113,9 @@ class ElasticStore(Store):
 
     def _add(self, writes: list[Write], mappings: Json, refresh: bool = True) -> list[Write]:
         """Write documents to modules' indexes, and give those whose ids were taken."""
+        additions = {"opsweep": mappings["properties"]["opsweep"]}
         for index in {each.index_name for each in writes}:
-            self._cluster.ensure(index, mappings, {"opsweep": mappings["properties"]["opsweep"]})
+            self._cluster.ensure_within(self._indexes.shared(index), index, mappings, additions)
         refused = self._cluster.bulk(writes, [_CONFLICT, _BAD_DOCUMENT], refresh)
         misfits = [writes[each.position] for each in refused if each.status == _BAD_DOCUMENT]
         plainer = [each._replace(body=documents.without_free_fields(each.body, mappings)) for each in misfits]
