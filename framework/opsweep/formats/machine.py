@@ -5,6 +5,7 @@ flag, which keeps a cold start short, and a call costs no conversion from torch 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -14,10 +15,19 @@ from numba.extending import intrinsic
 
 _EXPONENT = 0x7FF << 52
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
-entry = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+def _kept_on_disk(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    try:
+        return compiler(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # numba may write neither beside the source nor in the home folder
+        return compiler(**_OPTIONS)(function)
+
+
+entry = partial(_kept_on_disk, partial(njit, nogil=True, no_cfunc_wrapper=True))
 """A loop that Python calls. It is kept on disk, with everything that it calls."""
 inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-floor_function = cfunc(types.void(*[types.int64] * 8), cache=True, **_OPTIONS)
+floor_function = partial(_kept_on_disk, partial(cfunc, types.void(*[types.int64] * 8)))
 """Compiles a rounder's `(ref, floor, binade, size, width, precision, mode, spare)`, or loads it from disk.
 
 It rounds the `size` float64 values at `ref` into `floor`, and writes to `binade` the power of two that sets

@@ -1,8 +1,11 @@
 """The default store: one SQLite file, which several processes on one machine can share."""
 
+import os
 import sqlite3
+import tempfile
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -33,7 +36,11 @@ class SqliteStore(SqlStore):
         except OSError as error:
             raise InputError(f"can't make the store {path}: {error.strerror}") from None
         self._file = path.resolve()
-        super().__init__(_Sqlite(self._file, str(path)), create)
+        if create or all(os.access(each, os.W_OK) for each in (self._file, self._file.parent)):
+            super().__init__(_Sqlite(self._file, str(path)), create)
+        else:
+            super().__init__(database := _ReadOnlySqlite(self._file, str(path)), create)
+            database.seal()
 
     @property
     def spool(self) -> Path:
@@ -49,8 +56,13 @@ class _Sqlite(Database):
         self._file, self.url = file, url
         self.engine = create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
 
+    def _uri(self) -> str:
+        return self._file.as_uri()
+
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._file, _LOCK_TIMEOUT, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self._uri(), _LOCK_TIMEOUT, isolation_level=None, check_same_thread=False, uri=True
+        )
         # With a write-ahead log this survives a killed process; a power cut may undo the last commits.
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute("PRAGMA cache_size = -32000")
@@ -105,6 +117,44 @@ class _Sqlite(Database):
     def among(self, column: ColumnElement[str], texts: Collection[str]) -> ColumnElement[bool]:
         each = func.json_each(msgspec.json.encode(texts).decode()).table_valued("value")
         return column.in_(select(each.c.value))
+
+
+class _ReadOnlySqlite(_Sqlite):
+    """A store that this user may not write, or whose folder has no place for SQLite's locks."""
+
+    def __init__(self, file: Path, url: str) -> None:
+        super().__init__(file, url)
+        # The log is there while someone has the store open, and then the locks are too.
+        self._unlocked = not Path(f"{file}-wal").exists()
+        self._options = "immutable=1" if self._unlocked else "mode=ro"
+        self._written = file.stat().st_mtime_ns
+
+    def _uri(self) -> str:
+        return f"{super()._uri()}?{self._options}"
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        try:
+            with super().reading() as connection:
+                yield connection
+        finally:
+            if self._unlocked and self._file.stat().st_mtime_ns != self._written:
+                raise InfrastructureError(f"the store {self.url} changed while it was read; try again")
+
+    def prepare(self) -> None:
+        """An older schema is upgraded in a copy."""
+        self._scratch = tempfile.TemporaryDirectory()
+        copy = Path(self._scratch.name, self._file.name)
+        with self.reading() as connection, closing(sqlite3.connect(copy)) as target:
+            connection.connection.backup(target)
+        self._file, self._options, self._unlocked = copy, "mode=rw", False
+        self.engine.dispose()
+
+    def seal(self) -> None:
+        """What is written to a copy would be lost."""
+        if self._options == "mode=rw":
+            self._options = "mode=ro"
+            self.engine.dispose()
 
 
 def _with_nan_as_text(numbers: Sequence[Any]) -> Sequence[Any]:
