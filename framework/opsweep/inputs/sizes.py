@@ -10,7 +10,6 @@ from typing import Any
 from opsweep.errors import InputError
 
 MAX_SHAPES = 1_000_000
-MAX_ELEMENTS = 2**34
 
 
 def parse_shape(value: Any, what: str = "a shape") -> tuple[int, ...]:

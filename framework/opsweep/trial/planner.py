@@ -1,6 +1,5 @@
 """From a vector's parameters to the plan of one call."""
 
-import math
 from collections.abc import Mapping
 from functools import partial
 from types import ModuleType
@@ -9,12 +8,12 @@ from typing import Any
 from opsweep.errors import InputError, Unsupported
 from opsweep.formats import FORMATS
 from opsweep.inputs import resolve_scalar
-from opsweep.inputs.sizes import MAX_ELEMENTS
 from opsweep.ops import Op
 from opsweep.ops.call import Plan, Slot
 from opsweep.ops.deferred import torch
 from opsweep.ops.operand import Operand, Shape
 from opsweep.trial.axes import THRESHOLDS, is_keyword, is_read, read, taken_by_inputs, with_usual_prefixes
+from opsweep.trial.footprint import check_footprint
 from opsweep.trial.functions import (
     OUT,
     Own,
@@ -70,6 +69,8 @@ def plan(params: Mapping[str, Any], data_seed: int, module: ModuleType | None = 
         from opsweep.trial.operands import with_own_inputs
 
         planned: Plan = with_own_inputs(Plan(operands=(), **fields), own, stated)
+        made = [slot.shape for slot in planned.operands if slot.role != "grad"]
+        check_footprint(planned.op, made, planned.kwargs)
     else:
         planned = Plan(**fields | _drawn_operands(op, params, stated, kwargs, own))
     _check_operands(planned)
@@ -123,8 +124,7 @@ def _shapes(op: Op, stated: dict[str, Any], kwargs: dict[str, Any]) -> dict[str,
     for operand in (each for each in op.operands if each.role != "grad"):
         usual = operand.shape(*shapes.values()) if operand.shape else stated.get("shape", first)
         shapes[operand.prefix] = stated.get(f"{operand.prefix}_shape", usual)
-    if too_large := [shape for shape in shapes.values() if math.prod(shape) > MAX_ELEMENTS]:
-        raise Invalid(f"the shape {list(too_large[0])} has more than {MAX_ELEMENTS:,} elements")
+    check_footprint(op, list(shapes.values()), kwargs)
     if "grad" in op.prefixes:
         given = stated.get("grad_shape")
         shapes["grad"] = _result_shape(op, list(shapes.values()), kwargs) if given is None else given
