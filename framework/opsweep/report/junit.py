@@ -17,6 +17,10 @@ from opsweep.values import Where, plain, show
 _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _LONGEST_NAME = 200
 _ATTRIBUTES = {"failure": "failures", "error": "errors", "skipped": "skipped"}
+_MOST_BYTES = 29_000_000
+"""GitLab takes no file of 30 MB or more."""
+_BYTES_A_SUMMARY = 250
+"""For a case that stands for many, without the name of its suite."""
 
 
 def write_junit(
@@ -27,31 +31,68 @@ def write_junit(
     counted: Iterable[Count],
     repro: Callable[[Result], str],
 ) -> None:
-    """Every result goes in. They are streamed, so memory doesn't grow with their number."""
-    out.write('<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="opsweep">\n')
+    """Every result counts. They are streamed, so memory doesn't grow with their number."""
     suites = sorted({(each.module, each.suite, each.backend, each.tag) for each in counted})
-    tagged = len({tag for *_, tag in suites}) > 1
-    for module, suite, backend, tag in suites:
-        name = ".".join([module, suite, backend, tag] if tagged else [module, suite, backend])
+    named_by = 4 if len({tag for *_, tag in suites}) > 1 else 3
+    names = [_legal(quoteattr(".".join(each[:named_by]))) for each in suites]
+
+    def results(module: str, suite: str, backend: str, tag: str) -> Iterable[Result]:
         narrowed = replace(chosen, modules=(module,), suites=(suite,), backend=backend, tag=tag)
-        results = (each for each in store.results(narrowed) if not where or where.matches(each.params))
-        _write_suite(out, _legal(quoteattr(name)), results, repro)
+        return (each for each in store.results(narrowed) if not where or where.matches(each.params))
+
+    out.write('<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="opsweep">\n')
+    start = out.tell()
+    usable = _MOST_BYTES - sum(5 * (_BYTES_A_SUMMARY + len(name.encode())) for name in names)
+    room = usable
+    for name, suite in zip(names, suites, strict=True):
+        if (room := _write_suite(out, name, results(*suite), repro, room, whole=True)) < 0:
+            break
+    if room < 0:
+        out.seek(start)
+        out.truncate()
+        room = 0
+        for name, suite in zip(names, suites, strict=True):
+            # A share each, so that one suite's failures don't crowd out another's.
+            room = _write_suite(out, name, results(*suite), repro, room + usable // len(suites), whole=False)
     out.write("</testsuites>\n")
 
 
-def _write_suite(out: IO[str], name: str, results: Iterable[Result], repro: Callable[[Result], str]) -> None:
-    verdicts, seconds = Counter[str](), 0.0
+def _write_suite(
+    out: IO[str], name: str, results: Iterable[Result], repro: Callable[[Result], str], room: int, whole: bool
+) -> int:
+    """Gives the bytes that are left of `room`. If it can't be written `whole`, that is negative.
+
+    Without `whole`, only failures and errors get cases of their own, for as long as there is room.
+    """
+    verdicts, unlisted, seconds, full = Counter[str](), Counter[str](), 0.0, False
     # The totals stand before the cases, and a run that is under way would outdate any that were asked for.
     with tempfile.TemporaryFile("w+", encoding="utf-8") as cases:
         for each in results:
             verdicts[verdict := _verdict(each)] += 1
             seconds += each.duration_ms / 1000
-            cases.write(_legal(_case(each, name, verdict, repro)))
+            if whole or (verdict in ("failure", "error") and not full):
+                case = _legal(_case(each, name, verdict, repro))
+                if not (full := (size := len(case.encode())) > room):
+                    room -= size
+                    cases.write(case)
+                    continue
+                if whole:
+                    return -1
+            unlisted[verdict] += 1
+        cases.writelines(_summary(name, verdict, count) for verdict, count in unlisted.items())
         totals = "".join(f' {attribute}="{verdicts[verdict]}"' for verdict, attribute in _ATTRIBUTES.items())
         out.write(f'<testsuite name={name} tests="{verdicts.total()}"{totals} time="{seconds:.3f}">\n')
         cases.seek(0)
         shutil.copyfileobj(cases, out)
     out.write("</testsuite>\n")
+    return room
+
+
+def _summary(suite: str, verdict: str, count: int) -> str:
+    opening = f'<testcase classname={suite} name="{count:,} unlisted {_ATTRIBUTES.get(verdict, "passes")}"'
+    if not verdict:
+        return f"{opening}/>\n"
+    return f'{opening}><{verdict} message="too many for one file; `opsweep query` lists them"/></testcase>\n'
 
 
 def _verdict(result: Result) -> str:
