@@ -3,6 +3,7 @@ import secrets
 import shutil
 import signal
 import socket
+import subprocess
 from importlib.util import find_spec
 
 import pytest
@@ -125,3 +126,38 @@ def test_a_wrong_address_fails_before_any_vector(project, cluster):
         )
     assert "HOST:PORT" in project.error("run", "--ray", "nonsense")
     assert not list(project.root.glob("worker*"))
+
+
+HOLDER = """
+    import ray, sys
+    ray.init(sys.argv[1], logging_level="ERROR")
+    @ray.remote(num_cpus=1)
+    class Holder:
+        def ready(self): pass
+    holders = [Holder.remote() for _ in range(int(sys.argv[2]))]
+    ray.get([each.ready.remote() for each in holders])
+    while ray.available_resources().get("CPU", 0) > ray.cluster_resources()["CPU"] - len(holders): pass
+    print(flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_a_run_takes_what_other_jobs_leave_and_says_when_it_waits(project, cluster):
+    def hold(cpus):
+        holder = project.python(
+            project.write("hold.py", HOLDER), cluster.address, cpus, stdin=subprocess.PIPE
+        )
+        holder.stdout.readline()
+        return holder
+
+    wide = cluster.add_node(**NODE | {"num_cpus": 3})
+    project.sweep("m", "parameters = {'s': {'n': list(range(9))}}\ndef run(n): return True, ''")
+    most = hold(4)
+    project("run", "--run-id", "beside", "--ray", cluster.address)
+    rest = hold(1)
+    waiting = project.start("run", "--run-id", "after", "--ray", cluster.address)
+    assert any("other jobs hold the Ray cluster's CPU" in line for line in waiting.stderr)
+    for process in (rest, waiting, most):
+        project.finish(process)
+    assert [each[1] for each in results(project, "beside") + results(project, "after")] == ["PASS"] * 18
+    cluster.remove_node(wide)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from msgspec.structs import replace
+from ray._private.state import available_resources_per_node
 
 import opsweep
 from opsweep.errors import InfrastructureError
@@ -30,6 +31,11 @@ class _Inbox(deque[Task]):
         if not self:
             raise StopIteration
         return self.popleft()
+
+
+def free_units(resource: str) -> dict[str, int]:
+    """What no job holds, by node. It runs in the cluster, since a `ray://` client can't ask this."""
+    return {node: int(free.get(resource, 0)) for node, free in available_resources_per_node().items()}
 
 
 class Node:

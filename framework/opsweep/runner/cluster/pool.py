@@ -19,11 +19,14 @@ from opsweep.backends import get_backend
 from opsweep.errors import InfrastructureError, InputError
 from opsweep.model import Result, Task
 from opsweep.runner.cluster.code_archive import pack
-from opsweep.runner.cluster.node import Node
+from opsweep.runner.cluster.node import Node, free_units
 from opsweep.runner.job import Job
 
+_log = logging.getLogger("opsweep")
 _Key = tuple[str, int]
 _SCAN_SECONDS = 5.0
+_PLACING_SECONDS = 60.0
+_PATIENCE_SECONDS = 600.0
 _CONFIRM_SECONDS = 1.0
 _MAX_LOSSES = 3
 _MAX_BATCH = 10_000
@@ -35,6 +38,9 @@ class _Remote:
     workers: int
     call: Any
     """The one call that is under way."""
+    placed: Any
+    """A call that ends as soon as the actor has its resources."""
+    asked: float = field(default_factory=time.monotonic)
     owed: dict[_Key, Task] = field(default_factory=dict)
     doubtful: list[tuple[float, Result]] = field(default_factory=list)
     """Crashes, until the node has shown that it was not itself going down."""
@@ -58,30 +64,69 @@ class RayPool:
         self._returned: deque[Task] = deque()
         self._losses: Counter[_Key] = Counter()
         self._trouble = f"no node of the Ray cluster offers the resource {self._resource!r}"
+        self._held = False
+        """Whether there is a node to be had, once other jobs let go of it."""
+        self._idle_since: float | None = None
         self._scan()
-        if not self._remotes:
+        if not self._remotes and not self._held:
             self.close()
             raise InfrastructureError(self._trouble)
 
     def _scan(self) -> None:
         """Start an actor on each node that has none yet, such as one that has just joined."""
         self._scanned = time.monotonic()
-        for node in ray.nodes():
-            units = workers = int(node["Resources"].get(self._resource, 0))
-            if self._limit:
-                workers = min(units, self._limit - sum(each.workers for each in self._remotes.values()))
-            if node["Alive"] and workers > 0 and node["NodeID"] not in self._tried:
-                self._tried.add(node["NodeID"])
-                # Ray doesn't say which cards a custom resource stands for, so the actor takes them all.
-                claim: dict[str, Any] = {"CPU": {"num_cpus": workers}, "GPU": {"num_gpus": workers}}.get(
-                    self._resource, {"resources": {self._resource: units}}
-                )
-                place = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-                actor: Any = (
-                    ray.remote(Node).options(**{"num_cpus": 0} | claim, scheduling_strategy=place).remote()
-                )
-                call = actor.start.remote(opsweep.__version__, self._job, self._code, workers)
-                self._remotes[node["NodeID"]] = _Remote(actor, workers, call)
+        for name, remote in list(self._remotes.items()):
+            if (
+                self._scanned > remote.asked + _PLACING_SECONDS
+                and not ray.wait([remote.placed], timeout=0)[0]
+            ):
+                ray.kill(self._remotes.pop(name).actor)  # another job was quicker
+                self._tried.remove(name)
+        offered = {
+            node["NodeID"]: units
+            for node in ray.nodes()
+            if node["Alive"] and node["NodeID"] not in self._tried
+            if (units := int(node["Resources"].get(self._resource, 0)))
+        }
+        self._held = bool(offered)
+        if not offered or self._wanted(1) < 1:
+            return
+        try:
+            free = ray.get(ray.remote(free_units).options(num_cpus=0).remote(self._resource))
+        except RayError as error:
+            self._held, self._trouble = False, f"can't ask the Ray cluster what is free: {_cause(error)}"
+            return
+        for name, units in offered.items():
+            workers = self._wanted(free.get(name, 0))
+            claims = {"CPU": {"num_cpus": workers}, "GPU": {"num_gpus": workers}}
+            # Ray doesn't say which cards a custom resource stands for, so the actor takes them all.
+            if workers > 0 and (self._resource in claims or free[name] == units):
+                self._start(name, workers, claims.get(self._resource, {"resources": {self._resource: units}}))
+
+    def _wanted(self, units: int) -> int:
+        if not self._limit:
+            return units
+        return min(units, self._limit - sum(each.workers for each in self._remotes.values()))
+
+    def _start(self, name: str, workers: int, claim: dict[str, Any]) -> None:
+        self._tried.add(name)
+        place = NodeAffinitySchedulingStrategy(name, soft=False)
+        actor: Any = ray.remote(Node).options(**{"num_cpus": 0} | claim, scheduling_strategy=place).remote()
+        placed = actor.__ray_ready__.remote()
+        call = actor.start.remote(opsweep.__version__, self._job, self._code, workers)
+        self._remotes[name] = _Remote(actor, workers, call, placed)
+
+    def _await_node(self) -> bool:
+        """Wait a moment for other jobs to leave a node. False once that has taken too long."""
+        held = f"other jobs hold the Ray cluster's {self._resource}"
+        if self._idle_since is None:
+            self._idle_since = time.monotonic()
+            _log.warning(f"{held}; waiting for up to {_PATIENCE_SECONDS:g} s")
+        if time.monotonic() > self._idle_since + _PATIENCE_SECONDS:
+            self._trouble = held
+            return False
+        time.sleep(1)
+        return True
 
     def run(self, tasks: Iterable[Task]) -> Iterator[list[Result]]:
         tasks = iter(tasks)
@@ -94,6 +139,9 @@ class RayPool:
             self._returned.extendleft(waiting)
             if not self._remotes or time.monotonic() > self._scanned + _SCAN_SECONDS:
                 self._scan()
+            if not self._remotes and self._held and self._await_node():
+                yield []
+                continue
             if not self._remotes:
                 yield [self._job.not_run(task, self._trouble, self._arch) for task in take(_MAX_BATCH)]
                 continue
@@ -113,9 +161,8 @@ class RayPool:
         try:
             results, why_dead = ray.get(remote.call) or ([], None)
         except RayError as error:
-            cause = getattr(error, "cause", None) or str(error).partition("\n")[0]
-            return self._lose(name, f"a Ray node was lost: {cause}")
-        remote.call, remote.pace = None, len(results)
+            return self._lose(name, f"a Ray node was lost: {_cause(error)}")
+        remote.call, remote.pace, self._idle_since = None, len(results), None
         remote.doubtful += [(now, each) for each in results if each.kind == "crash"]
         sure = [
             each
@@ -148,6 +195,10 @@ class RayPool:
         finally:
             if self._ours:
                 ray.shutdown()
+
+
+def _cause(error: RayError) -> object:
+    return getattr(error, "cause", None) or str(error).partition("\n")[0]
 
 
 def _connect(address: str) -> None:
