@@ -250,3 +250,37 @@ def test_a_huge_file_is_refused_unread(load, tmp_path):
         file.truncate(2**30 + 1)
     with pytest.raises(InputError, match="over the limit"):
         load(tmp_path / "a.json")
+
+
+@pytest.mark.parametrize("written", [123, 123.0, "123", "123.0"])
+def test_a_seed_is_read_however_it_is_written(written, exported, write_json, load, stored):
+    load(write_json("r.json", [new(exported(), config={"data_seed": written})]))
+    assert repr(stored()[0][0].data_seed) == "123"
+
+
+@pytest.mark.parametrize("written", [1.5, -1, 1e18, True, "nan", "seed"])
+def test_a_seed_that_cannot_be_read_is_refused(written, exported, write_json, load):
+    with pytest.raises(InputError, match=r"record 1: config\.data_seed must be"):
+        load(write_json("r.json", [new(exported(), config={"data_seed": written})]))
+
+
+def test_numbers_in_quotes_keep_their_types(exported, write_json, load, stored):
+    record = new(exported())
+    for param in record["op_params_set"]:
+        if param.get("param_value_numeric") is not None:
+            param["param_value_numeric"] = str(param["param_value_numeric"])
+    load(write_json("r.json", [record]))
+    assert repr(plain(stored()[0][0].params)) == repr(PARAMS)
+
+
+def test_text_that_looks_like_a_value_comes_back_as_text(project):
+    values = ["16", 16, 16.0, "16.0", "1e3", "True", True, "None", None, "[1, 2]", [1, "2"], "'a'", "", "x"]
+    project.sweep("m", f"parameters = {{'s': {{'k': {values}}}}}\ndef run(k): return True, ''")
+    project("run")
+    project("export", "results_export", "-o", "out")
+    project("import", "out", "--store", "copy.db")
+    before, after = (
+        {each["vector_id"]: repr(each["params"]) for each in project.json("query", "detail", *store)}
+        for store in ([], ["--store", "copy.db"])
+    )
+    assert after == before and len(before) == len(values)

@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice, product
 from typing import Any
@@ -34,13 +35,18 @@ class Unflattener:
         self._learned: dict[tuple[str, str, str, str], str] = {}
         self._misses = Counter[tuple[str, str]]()
 
-    def vector(self, module: str, suite: str, params: Any, known_hash: str) -> tuple[Vector, bool]:
-        """The vector, and whether it is sure to be the one that ran."""
-        fields = _nested(params)
+    def vector(
+        self, module: str, suite: str, params: Any, known_hash: str, texts: Collection[str] = ()
+    ) -> tuple[Vector, bool]:
+        """The vector, and whether it is sure to be the one that ran. `texts` is what `text_axes` gave."""
+        fields = _nested(params, texts)
         invalid = str(fields.get("validity")).endswith("INVALID")
         reason = str(fields.get("invalid_reason")) if invalid else None
         values = {name: value for name, value in fields.items() if name not in RESERVED}
-        keys = [(module, suite, name, _encoded(value)) for name, value in values.items()]
+        keys = [
+            (module, suite, name, json.dumps(value) if name in texts else _encoded(value))
+            for name, value in values.items()
+        ]
         options = [
             dict.fromkeys([self._learned.get(key, key[3]), *_readings(key[3])])
             if isinstance(value, int | float)
@@ -60,13 +66,26 @@ class Unflattener:
         return assemble(module, suite, (key[2:] for key in keys), reason), False
 
 
+def read_number(value: Any, what: str) -> int | float | None:
+    """Tools that rewrite a file may put its numbers in quotes."""
+    if value is None or value == "":
+        return None
+    if isinstance(value, int | float):
+        return value
+    if isinstance(value, str):
+        for kind in (int, float):
+            with suppress(ValueError):
+                return kind(value)
+    raise InputError(f"{what} must be a number, not {value!r:.60}")
+
+
 def _readings(encoded: str) -> list[str]:
     if not encoded.lstrip("-").isdecimal() or len(encoded) > 17:
         return [encoded]
     return [encoded, *{"0": ["false"], "1": ["true"]}.get(encoded, []), repr(float(encoded))]
 
 
-def _nested(params: Any) -> dict[str, Any]:
+def _nested(params: Any, texts: Collection[str]) -> dict[str, Any]:
     if not isinstance(params, list) or not all(isinstance(each, dict) for each in params):
         raise InputError("op_params_set must be a list of objects")
     fields: dict[str, Any] = {}
@@ -77,12 +96,12 @@ def _nested(params: Any) -> dict[str, Any]:
             if not isinstance(place := place.setdefault(parent, {}), dict):
                 raise InputError(f"the parameter {parent!r} has both a value and parts")
         if (value := param.get("param_value_text")) is None:
-            value = param.get("param_value_numeric")
+            value = read_number(param.get("param_value_numeric"), f"the param_value_numeric of {last}")
         if value is None:
             value = param.get("param_value_json")
         if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
             value = bool(value) if parents[1:2] == ["data"] and last in FLAGS else int(value)
-        place[last] = None if value == "None" else value
+        place[last] = None if value == "None" and last not in texts else value
     if any(name[:1] in ("$", "") for name in fields):
         raise InputError("a parameter's name is empty or starts with $")
     return fields
@@ -92,6 +111,20 @@ def _encoded(value: Any) -> str:
     if not isinstance(value, dict) or value.keys() == {"type", "data"} or any(k[:1] == "$" for k in value):
         return read_value(value)
     return "{" + ",".join(f"{json.dumps(key)}:{_encoded(item)}" for key, item in value.items()) + "}"
+
+
+def text_axes(vector: Vector) -> list[str]:
+    """The axes whose text would be read as another value, as `"16"` or `"None"` would."""
+    values = encoded_values(vector.params)
+    return [name for name, encoded in values if encoded[0] == '"' and _spells_a_value(encoded)]
+
+
+@lru_cache(maxsize=65536)
+def _spells_a_value(encoded: str) -> bool:
+    try:
+        return read_value(text := json.loads(encoded)) != json.dumps(text)
+    except InputError:
+        return True
 
 
 def flatten(vector: Vector) -> list[dict[str, Any]]:

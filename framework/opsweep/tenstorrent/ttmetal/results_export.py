@@ -25,7 +25,7 @@ from opsweep.model import Failure, Kind, Result, Run, Vector
 from opsweep.store.intake import failure_fields, storable
 from opsweep.tenstorrent.ttmetal.assembly import assemble
 from opsweep.tenstorrent.ttmetal.notation import read_value
-from opsweep.tenstorrent.ttmetal.op_params import Unflattener, flatten
+from opsweep.tenstorrent.ttmetal.op_params import Unflattener, flatten, read_number, text_axes
 from opsweep.tenstorrent.ttmetal.outcomes import (
     BACKEND,
     Recorded,
@@ -104,8 +104,11 @@ def _read_record(
     module = name_of(record.get("full_test_name", record.get("sweep_name")), "sweep_name or full_test_name")
     suite = name_of(record.get("test_case_name", record.get("suite_name")), "suite_name or test_case_name")
     input_hash = _text(record, "input_hash", "vector_id")
+    config = record["config"] if isinstance(record.get("config"), dict) else {}
     if params := record.get("op_params_set"):
-        vector, sure = unflattener.vector(module, suite, params, input_hash)
+        if not isinstance(texts := config.get("text_params") or [], list):
+            raise InputError("config.text_params must be a list of names")
+        vector, sure = unflattener.vector(module, suite, params, input_hash, texts)
     elif input_hash:
         vector, sure = assemble(module, suite, [("input_hash", json.dumps(input_hash))]), False
     else:
@@ -118,14 +121,12 @@ def _read_record(
         e2e_ms=_number(record.get("e2e_perf")),
         extra={name: value for name, value in extra.items() if value},
     )
-    config = record["config"] if isinstance(record.get("config"), dict) else {}
     if "opsweep" in config:
         try:
             ours = msgspec.convert(config["opsweep"], _Ours, strict=False)
         except msgspec.ValidationError as error:
             raise InputError(f"config.opsweep is not as opsweep wrote it: {error}") from None
         outcome = replace(outcome, kind=ours.kind, failure=ours.failure)
-    seed = config.get("data_seed")
     result = to_result(
         vector,
         outcome,
@@ -133,9 +134,18 @@ def _read_record(
         duration_ms=round((end - start) * 1e3, 3),
         backend=_text(record, "backend") or BACKEND,
         arch=_text(record, "card_type") or _text(header, "card_type"),
-        data_seed=seed if type(seed) is int and 0 <= seed < 2**63 else None,
+        data_seed=_seed(config.get("data_seed")),
     )
     return result, input_hash, sure
+
+
+def _seed(written: Any) -> int | None:
+    if (seed := read_number(written, "config.data_seed")) is None:
+        return None
+    # From 2**53, a float has lost digits.
+    if isinstance(seed, bool) or not 0 <= seed < 2 ** (53 if isinstance(seed, float) else 63) or seed % 1:
+        raise InputError(f"config.data_seed must be a whole number with all its digits, not {written!r:.60}")
+    return int(seed)
 
 
 def _number(value: Any) -> float | None:
@@ -235,6 +245,8 @@ def _record(result: Result, run: Run) -> dict[str, Any]:
     metrics = [(name, number) for name, value in perf.items() if (number := _number(value)) is not None]
     unresolved = result.params == dumps({"input_hash": extra.get("input_hash")})
     config: dict[str, Any] = {} if result.data_seed is None else {"data_seed": result.data_seed}
+    if texts := text_axes(vector):
+        config["text_params"] = texts
     if result.failure:
         config["opsweep"] = {"kind": result.kind, "failure": failure_fields(result.failure)}
     return {
