@@ -264,11 +264,14 @@ def test_a_seed_that_cannot_be_read_is_refused(written, exported, write_json, lo
         load(write_json("r.json", [new(exported(), config={"data_seed": written})]))
 
 
-def test_numbers_in_quotes_keep_their_types(exported, write_json, load, stored):
+@pytest.mark.parametrize("shape", [[1.0, 32.0], ["1", "32"]])
+def test_numbers_written_another_way_keep_their_types(shape, exported, write_json, load, stored):
     record = new(exported())
     for param in record["op_params_set"]:
         if param.get("param_value_numeric") is not None:
             param["param_value_numeric"] = str(param["param_value_numeric"])
+        if param["param_name"] == "shape":
+            param["param_value_json"] = shape
     load(write_json("r.json", [record]))
     assert repr(plain(stored()[0][0].params)) == repr(PARAMS)
 

@@ -1,6 +1,7 @@
 """The `op_params_set` of a results_export record: a vector, flattened to dotted names and three types."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -26,6 +27,7 @@ from opsweep.tenstorrent.ttmetal.structured import FLAGS
 
 _GUESSES = 256
 _MISSES = 3
+_RESPELT = re.compile(r'(?<=[\[,])("?)(-?\d+)(?:\.0)?\1(?=[\],])')
 
 
 class Unflattener:
@@ -49,7 +51,7 @@ class Unflattener:
         ]
         options = [
             dict.fromkeys([self._learned.get(key, key[3]), *_readings(key[3])])
-            if isinstance(value, int | float)
+            if isinstance(value, int | float | list)
             else [key[3]]
             for key, value in zip(keys, values.values(), strict=True)
         ]
@@ -80,6 +82,8 @@ def read_number(value: Any, what: str) -> int | float | None:
 
 
 def _readings(encoded: str) -> list[str]:
+    if encoded[0] == "[":  # a tool that rewrote the file may have given its whole numbers points or quotes
+        return [encoded, _RESPELT.sub(r"\2", encoded)]
     if not encoded.lstrip("-").isdecimal() or len(encoded) > 17:
         return [encoded]
     return [encoded, *{"0": ["false"], "1": ["true"]}.get(encoded, []), repr(float(encoded))]
