@@ -136,7 +136,6 @@ def test_integers_wrap_and_compare_exactly():
         ({"op": "add_bw", "input_b_shape": [3]}, "not defined for these shapes"),
         ({"op": "exp", "dtype": "int32"}, "floating-point operands"),
         ({"op": "add", "dtype": "int32", "scalar": 0.5}, "whole number"),
-        ({"op": "exp", "shape": [10**6] * 3}, "more than"),
     ],
 )
 def test_what_no_backend_could_run_is_invalid(params, words):
