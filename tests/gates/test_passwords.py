@@ -40,6 +40,20 @@ def test_what_modules_say_of_the_environment_is_hidden(project):
     ]
 
 
+def test_what_a_kernel_raises_in_a_replay_is_hidden(project):
+    project.env["PGPASSWORD"] = "made-up-2"
+    source = """
+        import os
+        parameters = {"s": {"op": ["exp"], "shape": [[8]]}}
+        def kernel(x): raise RuntimeError("said " + os.environ["PGPASSWORD"])
+    """
+    project.sweep("m", source)
+    project("run", "--workers", 1, status=1)
+    for words in (["explain"], ["range", "--module-name", "m"]):
+        shown = project(*words, status=None).stdout
+        assert "said ***" in shown and "made-up" not in shown
+
+
 @pytest.mark.parametrize(
     "words",
     [

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from opsweep import comparison, trial
 from opsweep.analysis.explain import own_run, stages
 from opsweep.analysis.explain.records import Explanation
+from opsweep.credentials import hide_secrets
 from opsweep.errors import InputError, OpsweepError
 from opsweep.model import Result, Task
 from opsweep.modules import SweepFolder, seed_everything
@@ -36,7 +37,9 @@ def explain_here(
 
         for result in results:
             try:
-                answers.append(_explain(executor, result))
+                found = _explain(executor, result)
+                notes = tuple(map(hide_secrets, found.notes))
+                answers.append(replace(found, summary=hide_secrets(found.summary), notes=notes))
             except OpsweepError as error:
                 answers.append(InputError(f"can't explain vector {result.vector_id}: {error}"))
     return answers

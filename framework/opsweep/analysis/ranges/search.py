@@ -13,6 +13,7 @@ from opsweep import trial
 from opsweep.analysis.ranges.records import WorkingRange
 from opsweep.analysis.signature import quote, symptom
 from opsweep.analysis.subject import Setup
+from opsweep.credentials import hide_secrets
 from opsweep.errors import InfrastructureError, InputError, Unsupported, unknown
 from opsweep.formats import FORMATS, Format
 from opsweep.inputs.notation import FLOAT32_MAX
@@ -124,7 +125,7 @@ class _Search:
             except (Unsupported, InfrastructureError):
                 raise
             except Exception as error:
-                return _Verdict(f"raises {type(error).__name__}: {quote(str(error), 40)}")
+                return _Verdict(f"raises {type(error).__name__}: {quote(hide_secrets(str(error)), 40)}")
             outputs += trial.judge(call, expected, actual, self._setup.backend)
             if not (outcome := outcome_of(outputs)).failure:
                 continue
