@@ -11,11 +11,13 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from opsweep.analysis.severity import Measure
 from opsweep.errors import InputError, unknown
+from opsweep.query import jsonable
 from opsweep.settings import settings
 
 DEFAULT_BASELINE = "results/baseline.jsonl"
-VERSION = 1
+VERSION = 2
 MAX_LINE = 10_000_000
 _HEADER = "opsweep_baseline"
 _Name = Annotated[str, msgspec.Meta(pattern=r"^\S(.*\S)?$")]
@@ -43,6 +45,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     """The signature of each way in which it fails. With none, any way is accepted."""
     params: dict[str, Any] | None = None
     """Of a failure, for whoever reviews the file."""
+    size: dict[Measure, float] = {}
+    """How large a failure is accepted. Version 1 has only `pcc` for that."""
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -68,6 +72,9 @@ def write_baseline(path: Path, entries: Iterable[Entry]) -> None:
     unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         lines = [{_HEADER: VERSION}, *msgspec.to_builtins(sorted(entries, key=lambda each: each.key))]
+        for line in lines:
+            if "size" in line:
+                line["size"] = jsonable(line["size"])
         unfinished.write_text("".join(f"{_encode(line)}\n" for line in lines), "ascii", newline="\n")
         unfinished.replace(path)
     finally:
@@ -120,8 +127,10 @@ def _check_header(line: str) -> int:
     version = str(_fields(line).get(_HEADER, "")).removesuffix(".0")
     if not version:
         raise InputError(f'this is no baseline: one starts with {{"{_HEADER}":{VERSION}}}')
-    if version != str(VERSION):
-        raise InputError(f"the baseline has version {version}, and this opsweep reads {VERSION}; upgrade it")
+    if version not in ("1", str(VERSION)):
+        raise InputError(
+            f"the baseline has version {version}; this opsweep reads up to {VERSION}: upgrade it"
+        )
     return VERSION
 
 

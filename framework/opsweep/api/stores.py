@@ -76,7 +76,7 @@ def prune(
     check_above(-1, keep=keep)
     age = None if older_than is None else parse_age(older_than)
     with open_store(store) as opened:
-        runs, named = opened.runs(), {find_run(opened, each).id for each in listed(run_id)}
+        runs, named = opened.runs(), {find_run(opened, each, tag).id for each in listed(run_id)}
         if tag is not None and tag not in (tags := {run.tag for run in runs}):
             raise unknown("tag", tag, tags, f"in {opened.url}")
         doomed: Records = [

@@ -101,6 +101,11 @@ def _onset(record: Record) -> str:
         else f"run {record[f'{which}_run']}"
         for which in ("first_bad", "last_good")
     )
+    ends, untested = (record["last_good_commit"], record["first_bad_commit"]), record["untested_commits"]
+    if all(ends) and ends[0][:7] != ends[1][:7] and untested != 0:
+        span = f"{ends[0][:7]}..{ends[1][:7]}"
+        among = f"one of the {untested + 1:,} in {span}" if untested else f"in {span}"
+        return f"the first bad commit is {among}; {good} is good and {bad} is bad"
     return f"first bad {bad}, " + (f"last good {good}" if record["last_good_run"] else "no pass before it")
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from opsweep.backends import backend_names, get_backend
 from opsweep.errors import InfrastructureError, InputError, OpsweepError
+from opsweep.generation.departures import retire_departed
 from opsweep.generation.expansion import SLOW_IMPORTS, Expansion, ModuleInfo, expand_module
 from opsweep.generation.thinning import Thinning
 from opsweep.isolation import Template, call_each, cpu_count
@@ -85,6 +86,12 @@ def generate(
         if store and not dry_run:
             for dropped in kept.get(info.name, {}).keys() - set(info.suites):
                 store.archive(current[info.name, dropped])
+    if store and not dry_run:
+        seen = {(each.suite.module, each.suite.name) for each in done.suites}
+        for each in stored:
+            if each.module in done.modules and each.name not in done.modules[each.module].suites:
+                seen.add((each.module, each.name))
+        retire_departed(store, folder, tag, seen)
     if not done.errors:
         if not done.modules:
             raise InputError(f"no sweep module is selected in {folder.path}")

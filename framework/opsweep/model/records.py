@@ -91,6 +91,24 @@ class Run(Struct, frozen=True):
 
     Every shard stores the same number, so a run with fewer results lacks a shard or was cut short.
     """
+    folder: str = ""
+    """The path of its sweeps."""
+
+    def is_of(self, project: str) -> bool:
+        return self.project == project or not (self.project and project)
+
+    def is_behind(self, other: "Run") -> bool:
+        """Whether it tested an older commit than the other did, of the sweeps or of any library."""
+        pairs = [(ours, other.commits.get(name, "")) for name, ours in self.commits.items()]
+        return any(
+            self.commit_order[ours] < other.commit_order[theirs]
+            for ours, theirs in [(self.commit, other.commit), *pairs]
+            if ours in self.commit_order and theirs in other.commit_order
+        )
+
+    def speaks_for(self, other: "Run") -> bool:
+        """Whether what it finds can outdate what the other found."""
+        return self.tag == other.tag and self.is_of(other.project) and not self.is_behind(other)
 
 
 class Result(Struct, frozen=True, gc=False):

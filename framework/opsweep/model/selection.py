@@ -57,12 +57,12 @@ class Selection(Struct, frozen=True):
                 if by_leaf:
                     raise InputError(f"unknown module {pattern!r} {where}; did you mean {by_leaf[0]!r}?")
                 raise unknown("module", pattern, prefixes, where)
-        return [name for name in known if self._has_module(name)]
+        return [name for name in known if self.has_module(name)]
 
     def has(self, module: str, suite: str) -> bool:
-        return self._has_module(module) and (not self.suites or suite in self.suites)
+        return self.has_module(module) and (not self.suites or suite in self.suites)
 
-    def _has_module(self, name: str) -> bool:
+    def has_module(self, name: str) -> bool:
         wanted = not self.modules or any(_matches(name, pattern) for pattern in self.modules)
         return wanted and not any(_matches(name, pattern) for pattern in self.skip_modules)
 

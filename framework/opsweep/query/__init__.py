@@ -1,27 +1,42 @@
 """Asking a store questions, in the terms of a user's selection."""
 
-from opsweep.query.lookup import NotFound, check_prefixes, find_run, find_vectors, stored_vectors
+from opsweep.query.gaps import Gap, gaps_of, standing_gaps, was_to_skip
+from opsweep.query.lookup import (
+    NotFound,
+    check_prefixes,
+    find_run,
+    find_vectors,
+    foreign_runs,
+    own_runs,
+    stored_vectors,
+)
 from opsweep.query.records import frame, jsonable, result_record, run_record, vector_record
 from opsweep.query.selected import counts, counts_by_run, resolve, results, summary, tally
 from opsweep.query.shrunk import put_shrunk, shrunk_results
 
 __all__ = [
+    "Gap",
     "NotFound",
     "check_prefixes",
     "counts",
     "counts_by_run",
     "find_run",
     "find_vectors",
+    "foreign_runs",
     "frame",
+    "gaps_of",
     "jsonable",
+    "own_runs",
     "put_shrunk",
     "resolve",
     "result_record",
     "results",
     "run_record",
     "shrunk_results",
+    "standing_gaps",
     "stored_vectors",
     "summary",
     "tally",
     "vector_record",
+    "was_to_skip",
 ]

@@ -6,7 +6,9 @@ from msgspec.structs import replace
 
 from opsweep.errors import InputError, unknown
 from opsweep.model import Run, Selection, Suite, Vector
+from opsweep.project import project_name
 from opsweep.query.shrunk import shrunk_results
+from opsweep.settings import settings
 from opsweep.store import Filter, Store
 from opsweep.store.base import ID_LENGTH
 from opsweep.values import Where
@@ -16,17 +18,40 @@ class NotFound(InputError):
     """The store has no such thing."""
 
 
-def find_run(store: Store, name: str) -> Run:
-    """The run with that id or unique prefix. `last` is the newest, and `last~1` the one before."""
+def own_runs(runs: Sequence[Run], tag: str | None = None) -> list[Run]:
+    """Those of this project under a tag, by default the configured one."""
+    project, tag = project_name(), tag or settings().tag
+    return [run for run in runs if run.tag == tag and run.is_of(project)]
+
+
+def foreign_runs(runs: Sequence[Run]) -> tuple[str, ...]:
+    """The ids of other projects' runs. To a project that has no run in it, a store shows all that it has."""
+    projects = {run.project for run in runs} - {""}
+    if len(projects) > 1 and (project := project_name()) in projects:
+        return tuple(run.id for run in runs if not run.is_of(project))
+    return ()
+
+
+def find_run(store: Store, name: str, tag: str | None = None) -> Run:
+    """The run with that id or unique prefix. `last` is the newest of `own_runs`, `last~1` the one before."""
     runs = store.runs()
     word, _, back = name.partition("~")
     if word == "last" and (back.isdecimal() or not back):
-        if int(back or 0) >= len(runs):
-            raise NotFound(f"there is no run {name}: {store.url} has {len(runs)} run(s)")
-        return runs[-1 - int(back or 0)]
+        if int(back or 0) >= len(ours := own_runs(runs, tag)):
+            said = f"there is no run {name}: {store.url} has {len(ours)} run(s)"
+            if others := [run for run in runs if run not in ours]:
+                said += f" of {_owner(project_name(), tag or settings().tag)}; "
+                said += f"run {others[-1].id} is of {_owner(others[-1].project, others[-1].tag)}. "
+                said += "Name a run, or choose with --tag or OPSWEEP_PROJECT"
+            raise NotFound(said)
+        return ours[-1 - int(back or 0)]
     found = [run for run in runs if run.id == name] or [run for run in runs if run.id.startswith(name)]
     check_prefixes([name], [run.id for run in found or runs], "run")
     return found[0]
+
+
+def _owner(project: str, tag: str) -> str:
+    return f"project {project!r} and tag {tag!r}" if project else f"tag {tag!r}"
 
 
 def check_prefixes(prefixes: Sequence[str], ids: Collection[str], what: str = "vector id") -> None:
@@ -47,6 +72,8 @@ def find_vectors(store: Store, selection: Selection) -> list[Vector]:
     found = {each.vector_id: each.vector for each in store.results(Filter(vector_ids=prefixes, latest=True))}
     found |= {key: each.vector for key, each in shrunk_results(store, prefixes).items()}
     if not all(len(prefix) >= ID_LENGTH and prefix in found for prefix in prefixes):
+        if not all(any(each.startswith(prefix) for each in found) for prefix in prefixes):
+            found |= {each.vector_id: each.vector for each in store.results(Filter(vector_ids=prefixes))}
         for suite in store.suites():
             if selection.has(suite.module, suite.name):
                 found |= {each.id: each for each in store.vectors(suite, prefixes)}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from opsweep.errors import unknown
 from opsweep.model import FAILURES, Result, Run, Selection
-from opsweep.query.lookup import find_run, find_vectors
+from opsweep.query.lookup import find_run, find_vectors, foreign_runs
 from opsweep.query.shrunk import shrunk_results
 from opsweep.store import Count, Filter, Store
 from opsweep.store.base import as_counts, count_key
@@ -49,7 +49,7 @@ def counts_by_run(store: Store, selection: Selection) -> Iterator[tuple[Run, lis
     """Newest first."""
     chosen = resolve(store, selection)
     for run in reversed(store.runs()):
-        if chosen and run.id in (chosen.run_ids or [run.id]):
+        if chosen and run.id in (chosen.run_ids or [run.id]) and run.id not in chosen.skip_runs:
             yield (
                 run,
                 _counts(store, replace(chosen, run_ids=(run.id,), latest=False), Where(selection.where)),
@@ -114,7 +114,7 @@ def resolve(store: Store, selection: Selection) -> Filter | None:
         modules=tuple(modules) if selection.modules or selection.skip_modules else (),
         suites=selection.suites,
         vector_ids=tuple(each.id for each in find_vectors(store, selection)) if selection.vector_ids else (),
-        run_ids=(find_run(store, selection.run_id).id,) if selection.run_id else (),
+        run_ids=(find_run(store, selection.run_id, selection.tag).id,) if selection.run_id else (),
         data_seed=selection.data_seed,
         tag=selection.tag,
         backend=selection.backend,
@@ -122,4 +122,5 @@ def resolve(store: Store, selection: Selection) -> Filter | None:
         kinds=selection.kinds,
         thresholds=selection.thresholds,
         latest=not (selection.all or selection.run_id or selection.data_seed is not None),
+        skip_runs=() if selection.run_id else foreign_runs(store.runs()),
     )

@@ -13,6 +13,7 @@ import click
 from opsweep import query
 from opsweep.errors import InputError
 from opsweep.model import Result, Selection
+from opsweep.report.judged import find_gaps
 from opsweep.report.junit import write_junit
 from opsweep.report.replays import Replays
 from opsweep.store import open_store
@@ -43,7 +44,8 @@ def write_reports(
     with open_store(url) as store:
         chosen, counted = query.resolve(store, selection), query.counts(store, selection)
         if not chosen or not counted:
-            raise InputError(f"nothing to report: no result matches in {store.url}")
+            why = "".join(f"\n{each.text}" for each in find_gaps(store, selection))
+            raise InputError(f"nothing to report: no result matches in {store.url}{why}")
         where, wanted, texts = Where(selection.where), set(forms.values()), {}
 
         if wanted - {"junit"}:

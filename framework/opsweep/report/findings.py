@@ -5,10 +5,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from opsweep import query
 from opsweep.analysis.signature import quote
 from opsweep.analysis.triage import Group, Triage, triage, triage_store
 from opsweep.model import FAILURES, Selection
+from opsweep.report.judged import judged_runs
 from opsweep.report.news import News, finding_news
 from opsweep.report.sample import Sample, read_sample
 from opsweep.report.trend import RunTotals, recent_runs
@@ -16,6 +19,7 @@ from opsweep.store import Count, Filter, Store
 from opsweep.values import Where
 
 MAX_GROUPS = 40
+_MAX_GAPS = 10
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Findings:
     older_runs: int
     news: News
     triage: Triage
+    standing: int = 0
+    """In the report of one run: the failures that earlier runs found, and that still stand."""
 
     @cached_property
     def totals(self) -> dict[str, Any]:
@@ -49,9 +55,10 @@ class Findings:
 
     @property
     def state(self) -> str:
-        if self.totals["failed"]:
+        if self.totals["failed"] or "newly_failing" in self.news.changes:
             return "failed"
-        return "not_run" if self.warnings or self.totals["not_run"] == self.totals["total"] else "passed"
+        untested = self.totals["not_run"] == self.totals["total"]
+        return "not_run" if untested or self.warnings or self.news.regressed else "passed"
 
     @property
     def headline(self) -> str:
@@ -59,6 +66,8 @@ class Findings:
         ran = totals["total"] - totals["not_run"]
         if not ran:
             return f"Nothing ran, of {_many(totals['total'], 'vector')}"
+        if not totals["failed"] and (earlier := len(self.news.changes.get("newly_failing", ()))):
+            return f"{_many(earlier, 'vector')} newly failing"
         if not totals["failed"]:
             return f"No {'unexpected ' if totals['xfailed'] else ''}failure in {_many(ran, 'result')}"
         new = sum(each.after in FAILURES for each in self.news.changes.get("newly_failing", ()))
@@ -104,9 +113,14 @@ class Findings:
     @property
     def warnings(self) -> list[str]:
         """Why the totals may look better than things are."""
-        warnings = []
-        if self.runs and self.runs[-1].run.finished is None:
-            warnings.append(f"Run {self.runs[-1].run.id} has not finished.")
+        warnings = self.news.gaps[:_MAX_GAPS]
+        if more := len(self.news.gaps[_MAX_GAPS:]):
+            warnings.append(f"There are {more:,} more of these; `opsweep query runs --format json` has them.")
+        if self.standing:
+            warnings.append(f"This run has not cleared {_many(self.standing, 'failure')} of earlier runs.")
+        judged = self.totals["total"] - self.totals["not_run"]
+        if (unsupported := sum(each.results for each in self.counts if each.kind == "unsupported")) > judged:
+            warnings.append(f"Most vectors reached no verdict: {unsupported:,} are unsupported.")
         if down := sum(each.results for each in self.counts if each.kind == "infrastructure"):
             warnings.append(
                 f"{_many(down, 'vector')} could not be run, as a device or a module would not open."
@@ -119,6 +133,8 @@ class Findings:
             )
         if missing := len(self.news.changes.get("missing", ())):
             warnings.append(f"There is no result for {_many(missing, 'vector')} that ran before.")
+        if unselected := len(self.news.changes.get("unselected", ())):
+            warnings.append(f"The run left out {_many(unselected, 'vector')} of the run before.")
         return warnings
 
 
@@ -140,7 +156,23 @@ def gather(
             groups = triage_store(store, selection, limit=MAX_GROUPS)
         else:
             groups = triage(sample.results, limit=MAX_GROUPS, weights=sample.weights)
-        return Findings(selection, counted, sample, runs, older, news(), groups)
+        return Findings(
+            selection, counted, sample, runs, older, news(), groups, _standing(store, selection, chosen)
+        )
+
+
+def _standing(store: Store, selection: Selection, chosen: Filter) -> int:
+    if not selection.run_id:
+        return 0
+    (run,) = judged_runs(store, selection)
+    earlier = tuple(
+        each.id
+        for each in store.runs()
+        if each.started < run.started and each.tag == run.tag and each.is_of(run.project)
+    )
+    failures = replace(chosen, run_ids=earlier, statuses=FAILURES, latest=True)
+    counted = store.counts(failures) if earlier else []
+    return sum(each.results for each in counted if each.backend in run.backend.split(","))
 
 
 def _many(count: int, noun: str) -> str:

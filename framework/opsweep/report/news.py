@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from opsweep.analysis.diff import Change, NothingInCommon, diff, previous_run
+from opsweep.analysis.diff import NOT_SELECTED, REGRESSIONS, Change, NothingInCommon, diff, previous_run
 from opsweep.errors import InputError
 from opsweep.isolation import Template, call
-from opsweep.model import Selection
+from opsweep.model import Run, Selection
+from opsweep.report.judged import find_gaps, judged_runs
 from opsweep.report.sample import fits
 from opsweep.report.trend import RunTotals
 from opsweep.store import Count, Store, open_store
@@ -31,6 +32,8 @@ CAPTIONS = {
     "fails_differently": Caption("failing differently", "different", "failed"),
     "stopped_running": Caption("no longer running", "stopped", "not_run"),
     "missing": Caption("without a result", "", "not_run"),
+    "unselected": Caption("left out of the run", "", "not_run"),
+    "removed": Caption("no longer in their suites", "", "not_run"),
     "less_accurate": Caption("less accurate", "drifted", "limited"),
     "fixed": Caption("fixed", "fixed", "passed"),
 }
@@ -44,11 +47,17 @@ class News:
     """A phrase for each comparison that was made."""
     notes: list[str] = field(default_factory=list)
     """A sentence for each that wasn't."""
+    gaps: list[str] = field(default_factory=list)
+    """A sentence for each thing that was to be tested or compared, and wasn't."""
+
+    @property
+    def regressed(self) -> bool:
+        return any(name in self.changes for name in (*REGRESSIONS, "unmatched"))
 
     @property
     def sentence(self) -> str:
         made = [f"Compared {'; '.join(self.compared)}."] if self.compared else []
-        if self.compared and not self.changes:
+        if self.compared and not (self.changes or self.gaps):
             made.append("Nothing has changed.")
         return " ".join(made + self.notes)
 
@@ -57,7 +66,8 @@ class News:
         for each in changes:
             # After a run of a few vectors, every old failure would look new. A baseline is meant to be whole.
             unmatched = each.change == "newly_failing" and each.before is None and not gate
-            self.changes.setdefault("unmatched" if unmatched else each.change, []).append(each)
+            name = "unmatched" if unmatched else "unselected" if each.detail == NOT_SELECTED else each.change
+            self.changes.setdefault(name, []).append(each)
         self.changes = {name: self.changes[name] for name in CAPTIONS if name in self.changes}
 
 
@@ -93,29 +103,46 @@ def _find(
     *,
     verdicts_only: bool,
 ) -> News:
-    news = News()
+    own = judged_runs(store, selection)
+    news = News(gaps=[f"{each.text[0].upper()}{each.text[1:]}." for each in find_gaps(store, selection)])
     if baseline:
-        backends = sorted({each.backend for each in counted})
-        sides = (
-            {f"run:{runs[-1].run.id}": None}
-            if selection.run_id
-            else {f"backend:{each}": each for each in backends}
-        )
-        for side, backend in sides.items():
-            try:
-                found = diff(store, str(baseline), side, selection, verdicts_only=verdicts_only)
-            except InputError as error:
-                if not (selection.where or isinstance(error, NothingInCommon)):
-                    raise
-                news.notes.append(f"Not compared with the baseline: {error}.")
-            else:
-                changes = (
-                    each for each in found.changes if (backend or selection.backend) in (None, each.backend)
-                )
-                news.add(f"{found.after} with the baseline {baseline.name}", changes, gate=True)
+        _against_the_baseline(store, selection, counted, own, baseline, news, verdicts_only)
     if not news.compared:
-        _since_earlier_runs(store, selection, runs[-1:] if selection.run_id else runs, news, verdicts_only)
+        ids = {run.id for run in own}
+        _since_earlier_runs(
+            store, selection, [each for each in runs if each.run.id in ids], news, verdicts_only
+        )
     return news
+
+
+def _against_the_baseline(
+    store: Store,
+    selection: Selection,
+    counted: Sequence[Count],
+    own: Sequence[Run],
+    baseline: Path,
+    news: News,
+    verdicts_only: bool,
+) -> None:
+    """What `diff baseline` says of the last run, and of the newest on each backend that this one lacks."""
+    left = {each.backend for each in counted}
+    for run in reversed(own):
+        backends = left.intersection(run.backend.split(","))
+        is_last = run is own[-1] and (backends or not selection.backend)
+        if not (backends or is_last):
+            continue
+        left -= backends
+        try:
+            found = diff(store, str(baseline), f"run:{run.id}", selection, verdicts_only=verdicts_only)
+        except InputError as error:
+            if not (selection.where or isinstance(error, NothingInCommon)):
+                raise
+            said = news.gaps if is_last and not selection.where else news.notes
+            said.append(f"Not compared with the baseline: {error}.")
+        else:
+            whole = is_last and not selection.backend
+            changes = (each for each in found.changes if whole or each.backend in backends)
+            news.add(f"{found.after} with the baseline {baseline.name}", changes, gate=True)
 
 
 def _since_earlier_runs(
@@ -136,9 +163,12 @@ def _since_earlier_runs(
         try:
             found = diff(store, f"run:{earlier.id}", f"run:{run.id}", selection, verdicts_only=verdicts_only)
         except InputError as error:
-            news.notes.append(f"There is {error}.")
+            news.gaps.append(f"Not compared: {error}.")
         else:
-            changes = (each for each in found.changes if (each.module, each.suite, each.backend) in suites)
+            whole = run is newest[0][0] and not selection.backend
+            changes = (
+                each for each in found.changes if whole or (each.module, each.suite, each.backend) in suites
+            )
             news.add(f"run {run.id} with {earlier.id}", changes, gate=False)
     if first:
         news.notes.append(f"No earlier run has the suites of run {' or '.join(first)}.")

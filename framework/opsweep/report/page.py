@@ -60,6 +60,6 @@ def _left_out(found: Findings, data: Dataset) -> Iterator[str]:
         about = "~" if found.triage.sampled else ""
         yield f"{about}{found.triage.left_out:,} failures are in smaller groups."
     if found.news.compared and not found.sample.whole:
-        yield "What is new covers verdicts only; `opsweep diff` also finds drift and missing results."
+        yield "What is new covers verdicts only; `opsweep diff` also finds drift."
     if found.older_runs:
         yield f"The trends leave out {found.older_runs:,} earlier runs."

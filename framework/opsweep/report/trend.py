@@ -43,9 +43,13 @@ def recent_runs(store: Store, selection: Selection) -> tuple[list[RunTotals], in
     If the selection names a run, they lead up to that one, under its tag.
     """
     runs = store.runs()
+    foreign = set(query.foreign_runs(runs))
     if selection.run_id:
-        last = query.find_run(store, selection.run_id)
+        last = query.find_run(store, selection.run_id, selection.tag)
         runs = [run for run in runs[: runs.index(last) + 1] if run.tag == last.tag]
+        runs = [run for run in runs if run.is_of(last.project)]
+    else:
+        runs = [run for run in runs if run.id not in foreign]
     found: list[RunTotals] = []
     deadline = time.monotonic() + _SECONDS
     while runs and len(found) < MAX_RUNS and (len(found) < _AT_LEAST or time.monotonic() < deadline):

@@ -30,7 +30,7 @@ _PIPELINE_VARIABLES = (
 def earlier_run(store: Store, request: Request, run_id: str | None, resume: bool) -> Run | None:
     """The run to go on with; None to start one."""
     if run_id and resume:
-        run: Run | None = query.find_run(store, run_id)
+        run: Run | None = query.find_run(store, run_id, request.selection.tag)
     elif run_id:
         if not re.fullmatch(r"\w[\w.-]{0,99}", run_id, re.ASCII) or run_id == "last":
             raise InputError(f"{run_id!r} can't name a run: use up to 100 letters, digits, dots and dashes")

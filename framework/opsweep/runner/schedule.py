@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from opsweep.backends import DEFAULT_BACKEND
 from opsweep.errors import InputError
 from opsweep.extensions import extension, with_our_ids
 from opsweep.generation import Expansion, Generation, ModuleInfo, describe_modules, generate
+from opsweep.generation.departures import retire_departed
 from opsweep.isolation import Template
 from opsweep.model import FAILURES, Run, Selection, Task, Vector
 from opsweep.modules import Sweep, SweepFolder
@@ -151,6 +153,7 @@ class _Planner:
             return [each for each in pinned if each.vector.id.startswith(selection.vector_ids or "")]
         if self._request.failed:
             wanted = replace(selection, statuses=FAILURES, data_seed=None)
+            self._retire_dropped(wanted)
             failures = [Pinned.of(each) for each in query.results(self._store, wanted)] if self._store else []
             if not failures:
                 raise InputError("nothing to run: no failure on record matches the selection")
@@ -158,6 +161,19 @@ class _Planner:
             index, count = self._request.shard or (1, 1)
             return [each for each in failures if fragment_hash(each.vector.id) % count == index - 1]
         return self._by_id() if selection.vector_ids else None
+
+    def _retire_dropped(self, failures: Selection) -> None:
+        """Generating the suites that have failures shows which of those have left them."""
+        if not self._store or self._dry_run or failures.run_id:
+            return
+        stored = {(each.module, each.name) for each in self._store.suites() if each.tag == failures.tag}
+        failing = stored & {(each.module, each.suite) for each in query.counts(self._store, failures)}
+        if modules := {module for module, _ in failing}.intersection(self._folder.names()):
+            chosen = Selection(tuple(modules), suites=tuple({name for _, name in failing}), tag=failures.tag)
+            with suppress(InputError):  # for a suite that is gone
+                generate(self._store, self._folder, chosen, self._template)
+        else:
+            retire_departed(self._store, self._folder, failures.tag or "", ())
 
     def _by_id(self) -> list[Pinned]:
         wanted = Selection(

@@ -3,7 +3,7 @@
 import logging
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from operator import attrgetter, ge, gt, le, lt
 from pathlib import Path
@@ -45,10 +45,8 @@ class Filter(Struct, frozen=True):
     kinds: tuple[Kind, ...] = ()
     thresholds: tuple[Threshold, ...] = ()
     latest: bool = False
-    """For each vector, tag, backend and arch, only the results of the run that has the newest of them.
-
-    A result whose arch is unknown (empty) competes with those of every arch.
-    """
+    """Only the results that stand, as `opsweep.store.standing` has it, less those that were retired."""
+    skip_runs: tuple[str, ...] = ()
 
 
 class Count(NamedTuple):
@@ -128,6 +126,14 @@ class Store(ABC):
     @abstractmethod
     def names(self) -> set[tuple[str, str, str, str]]:
         """Each module, suite, tag and backend that has results in a run."""
+
+    @abstractmethod
+    def holders(self) -> set[tuple[str, str, str]]:
+        """Each run, module and suite that has latest results."""
+
+    @abstractmethod
+    def retire(self, run_id: str, module: str, vector_ids: Collection[str]) -> None:
+        """The run's results of these vectors are no longer the latest, though nothing takes their place."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -22,7 +22,7 @@ def storable(text: str) -> str:
 
 
 def storable_run(run: Run) -> Run:
-    return replace(run, errors=list(map(storable, run.errors)))
+    return replace(run, errors=list(map(storable, run.errors)), folder=storable(run.folder))
 
 
 def with_storable_text(results: Sequence[Result]) -> Sequence[Result]:

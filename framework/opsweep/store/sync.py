@@ -9,6 +9,7 @@ from opsweep.errors import InputError
 from opsweep.model import Run, Suite
 from opsweep.model.records import NO_RUN
 from opsweep.store.base import Filter, Store
+from opsweep.store.dropped import retire_dropped
 from opsweep.store.intake import pages
 
 _BATCH = 5000
@@ -34,6 +35,21 @@ def sync(source: Store, target: Store, run_ids: Collection[str] = ()) -> Iterato
         yield from _run(source, target, run, theirs.get(run.id))
     if not run_ids:
         target.append(list(source.results(Filter(run_ids=(NO_RUN,)))))
+        _retire_dropped(source, target, runs)
+
+
+def _retire_dropped(source: Store, target: Store, runs: list[Run]) -> None:
+    """The first run that began after a version was generated is the one that saw it."""
+    copied = set(source.suites()) & set(target.suites())
+    seen: dict[str, set[tuple[str, str]]] = {}
+    for suite in copied:
+        later = (run.id for run in runs if run.tag == suite.tag and run.started >= suite.created)
+        if not suite.archived and (run_id := next(later, None)):
+            seen.setdefault(run_id, set()).add((suite.module, suite.name))
+    for run in runs:
+        if run.id in seen:
+            ran = {(each.module, each.suite) for each in source.counts(Filter(run_ids=(run.id,)))}
+            retire_dropped(target, run, seen[run.id] & ran)
 
 
 def _one_run(ours: Run, theirs: Run) -> bool:

@@ -1,6 +1,7 @@
 """Making results the baseline."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from opsweep import query
 from opsweep.analysis.baseline import Entry, read_baseline, write_baseline
 from opsweep.analysis.diff.changes import PCC_DIGITS
-from opsweep.analysis.diff.sides import State, StoredSide, find_side
+from opsweep.analysis.diff.sides import State, States, StoredSide, find_side, state_of
 from opsweep.errors import InputError
 from opsweep.model import PASSES, Selection
 from opsweep.store import Store
@@ -41,13 +42,14 @@ def accept(store: Store, path: Path, source: str, selection: Selection, *, afres
         for each in known:
             if each.vector_id in dropped and selection.has(module, suite):
                 del entries[each.key]
-    for module in side.modules:
-        for state in (state for states in side.states(module).values() for state in states):
+    carried = side.carried()
+    for module in side.modules | carried.keys():
+        for state in _merged(side.states(module), carried.get(module, {})):
             key = (module, state.suite, state.vector_id, state.backend, state.arch)
             if state.ran:
                 entries[key], ran = _settled(_entry(module, state), before.get(key)), ran + 1
             # A dead device or a broken sweep says nothing of the op.
-            elif state.result and state.result.kind not in ("infrastructure", "module"):
+            elif not state.broken:
                 entries.pop(key, None)
     side.check_names()
     if not ran:
@@ -56,6 +58,15 @@ def accept(store: Store, path: Path, source: str, selection: Selection, *, afres
     failing = {key for key, each in entries.items() if each.status not in PASSES}
     new = sum(key not in before or before[key].status in PASSES for key in failing)
     return Accepted(side.label, len(entries) - len(failing), len(failing), new, len(before.keys() - entries))
+
+
+def _merged(own: States, carried: States) -> Iterator[State]:
+    """The failures that still stand are accepted with the side's own results, as the gate judges both."""
+    states = {(each.vector_id, each.backend, each.arch): each for alike in own.values() for each in alike}
+    for each in (each for alike in carried.values() for each in alike):
+        ours = states.get(key := (each.vector_id, each.backend, each.arch))
+        states[key] = state_of([*each.results, *(ours.results if ours else ())])
+    return iter(states.values())
 
 
 def _entry(module: str, state: State) -> Entry:
@@ -73,11 +84,22 @@ def _entry(module: str, state: State) -> Entry:
         pcc,
         state.faults,
         params,
+        {name: _rounded(figure) for name, figure in state.size.items()},
     )
 
 
+def _rounded(figure: float) -> float:
+    rounded = float(f"{figure:.2g}")
+    return int(rounded) if rounded.is_integer() and rounded < 1e9 else rounded
+
+
 def _settled(entry: Entry, before: Entry | None) -> Entry:
-    """The last digit of a PCC differs between machines, and is no reason to change a line."""
+    """The last digits of a figure differ between machines, and are no reason to change a line."""
+    sizes = (entry.size, before.size if before else {})
+    if sizes[0].keys() == sizes[1].keys() and all(
+        math.isclose(figure, sizes[1][name], rel_tol=0.2) for name, figure in entry.size.items()
+    ):
+        entry = replace(entry, size=sizes[1])
     if before is None or before.pcc is None or entry.pcc is None:
         return entry
     return replace(entry, pcc=before.pcc) if abs(before.pcc - entry.pcc) < 1.5 * 10**-PCC_DIGITS else entry

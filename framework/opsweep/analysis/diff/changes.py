@@ -9,12 +9,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from opsweep.analysis.diff.sides import State
+from opsweep.analysis.severity import MUCH_WORSE, growth
 from opsweep.analysis.signature import quote, signature
 from opsweep.model import Result, Status
 from opsweep.store.upgrade import failure_in
 from opsweep.values import plain
 
-REGRESSIONS = ("newly_failing", "fails_differently", "stopped_running", "missing")
+REGRESSIONS = ("newly_failing", "fails_differently", "stopped_running", "missing", "incomplete")
 CHANGES = (*REGRESSIONS, "fixed", "less_accurate", "more_accurate", "slower", "faster", "added", "removed")
 DRIFT = 2.0
 """The factor by which an error or a time must change."""
@@ -70,7 +71,23 @@ def verdict_change(old: State | None, new: State) -> tuple[str, str] | None:
         return "fixed", f"was {', '.join(old.faults) or 'failing'}"
     if new.failed and _fails_differently(old, new):
         return "fails_differently", f"{_said(new)}; was {', '.join(old.faults)}"
+    if new.failed and (grown := _growth(old, new)):
+        return "newly_failing", f"much worse: {grown}"
     return None
+
+
+def _growth(old: State, new: State) -> str:
+    if not old.results and not old.accepted:  # a baseline's line without faults accepts any failure
+        return ""
+    was, now = old.size, new.size
+    if grown := growth(was, now):
+        return grown
+    # Beside a NaN the PCC is 0, where opsweep 0.1 gave that of the other elements.
+    if old.pcc is None or new.pcc is None or now.get("non_finite") or "excess" in was:
+        return ""
+    if _moved(1 - old.pcc, 1 - new.pcc, MUCH_WORSE, MUCH_WORSE * _LEAST_PCC) > 0:
+        return f"PCC {old.pcc:.6g} -> {new.pcc:.6g}"
+    return ""
 
 
 def _fails_differently(old: State, new: State) -> bool:

@@ -1,7 +1,7 @@
 """Pairing up two sides' vectors, a module at a time."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,11 +11,11 @@ from opsweep.analysis.diff.changes import CHANGES, DRIFT, REGRESSIONS, Change, d
 from opsweep.analysis.diff.sides import BaselineSide, Side, State, States, StoredSide, find_side, previous_run
 from opsweep.analysis.signature import FAILED
 from opsweep.errors import InputError
-from opsweep.model import Run, Selection
+from opsweep.model import Selection
 from opsweep.store import Store
 
 _EVERYTHING = Selection()
-_NARROWING = ("failed", "thinning", "vector_files", "origin")
+NOT_SELECTED = "not selected"
 
 
 class NothingInCommon(InputError):
@@ -49,32 +49,41 @@ def diff(
 ) -> Diff:
     """What changed. Without `before`, since the run that came before `after`.
 
-    `verdicts_only` is the quick form for a report. It reads only the vectors that fail on either side or
-    may have stopped, so it tells of no drift and of nothing added, missing or removed, and is no gate.
+    `verdicts_only` is the quick form for a report. It finds the same regressions, but reads only the vectors
+    that fail on either side or may have stopped or gone, so it tells of no drift and of nothing added.
     """
     query.resolve(store, replace(selection, vector_ids=(), where=()))
     new = find_side(store, after, selection)
+    gaps = new.gaps() if isinstance(new, StoredSide) else []
+    if gaps and not new.modules:
+        raise NothingInCommon(f"{new.label} has no selected result: {'; '.join(each.text for each in gaps)}")
     old = find_side(store, _run_before(store, new) if before is None else before, selection)
     if isinstance(old, StoredSide) and isinstance(new, StoredSide) and old.chosen == new.chosen:
         raise InputError(f"{old.label} and {new.label} are the same results")
     gate = isinstance(old, BaselineSide)
-    changes, compared = [], 0
-    for module in sorted(new.modules if verdicts_only else old.modules | new.modules):
-        olds, news = (
-            _suspects(old, new, module) if verdicts_only else (old.states(module), new.states(module))
-        )
+    carried = new.carried() if isinstance(new, StoredSide) else {}
+    changes = [Change("incomplete", "", gap.module, "", "", "", None, None, gap.text, None) for gap in gaps]
+    compared = 0
+    for module in sorted(old.modules | new.modules | carried.keys()):
+        held = carried.get(module, {})
+        whole = not verdicts_only or _may_lack(old, new, module)
+        olds, news = (old.states(module), new.states(module)) if whole else _suspects(old, new, module, held)
+        found = []
         for was, now in _pairs(olds, news, same_backend=gate):
             compared += bool(was and was.ran)
             if change := verdict_change(was, now):
-                changes.append(Change.of(change[0], module, was, now, change[1]))
+                found.append(Change.of(change[0], module, was, now, change[1]))
             elif was and now.ran and not verdicts_only:
-                changes += [Change.of(name, module, was, now, text) for name, text in drifts(was, now, drift)]
-        absent = [each for key, states in olds.items() if key not in news for each in states if each.ran]
-        changes += () if verdicts_only else _absences(new, module, absent, gate)
+                found += [Change.of(name, module, was, now, text) for name, text in drifts(was, now, drift)]
+        found += _absences(new, module, _absent(olds, news, gate), gate) if whole else ()
+        if held and isinstance(new, StoredSide):
+            held = held if gate else {key: held[key] for key in held.keys() & news}
+            found = _with_carried(found, module, _pairs(olds, held, same_backend=gate), old, new)
+        changes += found
     for side in (old, new):
         if isinstance(side, StoredSide):
             side.check_names()
-    if not (old.modules & new.modules if verdicts_only else compared):
+    if not (compared or (verdicts_only and _overlap(old, new, gate))):
         empty = next((side for side in (new, old) if not side.modules), None)
         why = f"{empty.label} has no selected result" if empty else "no vector ran in both"
         raise NothingInCommon(f"nothing to compare between {old.label} and {new.label}: {why}")
@@ -83,20 +92,60 @@ def diff(
     return Diff(old.label, new.label, compared, changes)
 
 
+def _with_carried(
+    found: list[Change], module: str, held: Iterable[tuple[State | None, State]], old: Side, new: StoredSide
+) -> list[Change]:
+    """A failure that still stands is not fixed, and is news unless the earlier side came after it."""
+    regressed = {(each.vector_id, each.backend) for each in found if each.change in REGRESSIONS}
+    failing, more = set(), []
+    for was, now in held:
+        failing.add(case := (now.vector_id, now.backend))
+        run = max((new.known[each.run_id] for each in now.results), key=lambda each: each.started)
+        is_news = not old.runs or run.started > old.runs[-1].started
+        if is_news and case not in regressed and (change := verdict_change(was, now)):
+            detail = f"{change[1]}; in run {run.id}, and no later run has cleared it"
+            more.append(Change.of(change[0], module, was, now, detail))
+    kept = [
+        each for each in found if each.change in REGRESSIONS or (each.vector_id, each.backend) not in failing
+    ]
+    return kept + more
+
+
 def _run_before(store: Store, side: Side) -> str:
     if not side.runs or not (run := previous_run(store, side.runs[0])):
         raise InputError(f"no earlier run has a suite in common with {side.label}; name what to compare with")
     return f"run:{run.id}"
 
 
-def _suspects(old: Side, new: Side, module: str) -> tuple[States, States]:
+def _overlap(old: Side, new: Side, gate: bool) -> bool:
+    shared = old.modules & new.modules
+    return any(not gate or old.sizes(module) & new.sizes(module) for module in shared)
+
+
+def _may_lack(old: Side, new: Side, module: str) -> bool:
+    """Whether the later side may lack some of the module's vectors. It reads no result to tell."""
+    if old.sizes(module) != new.sizes(module):
+        return bool(old.sizes(module))
+    if not (isinstance(old, BaselineSide) and isinstance(new, StoredSide)):
+        return False
+    states = [each for alike in old.states(module).values() for each in alike]
+    # One vector shows whether the architecture is still the same.
+    first = states[0]
+    if _absent({first.vector_id: [first]}, new.states(module, ids=[first.vector_id]), gate=True):
+        return True
+    return any(
+        new.dropped(module, suite, (each.vector_id for each in states if each.suite == suite))
+        for suite in {each.suite for each in states}
+    )
+
+
+def _suspects(old: Side, new: Side, module: str, held: States) -> tuple[States, States]:
     stopped = new.not_run(module) > old.not_run(module)
     olds, news = old.states(module, FAILED), new.states(module, (*FAILED, "NOT_RUN") if stopped else FAILED)
+    ids = {*olds, *news, *held}
     if len(old.runs) > 1 or len(new.runs) > 1:  # a later run of the commit may have passed
-        return old.states(module, ids={*olds, *news}), new.states(module, ids={*olds, *news})
-    return old.states(module, ids=news.keys() - olds) | olds, new.states(
-        module, ids=olds.keys() - news
-    ) | news
+        return old.states(module, ids=ids), new.states(module, ids=ids)
+    return old.states(module, ids=ids - olds.keys()) | olds, new.states(module, ids=ids - news.keys()) | news
 
 
 def _pairs(olds: States, news: States, same_backend: bool) -> Iterator[tuple[State | None, State]]:
@@ -114,25 +163,34 @@ def _pairs(olds: States, news: States, same_backend: bool) -> Iterator[tuple[Sta
             yield (same[0] if same else None), now
 
 
+def _absent(olds: States, news: States, gate: bool) -> list[State]:
+    """What ran before and has no later result.
+
+    A baseline may serve several backends and architectures, of which a run covers one. So its vector is
+    absent from one of them only if it now runs on none that the baseline has it on.
+    """
+    absent = []
+    for key, states in olds.items():
+        if key not in news or (gate and not any(was for was, _ in _pairs(olds, {key: news[key]}, True))):
+            absent += [each for each in states if each.ran]
+    return absent
+
+
 def _absences(new: Side, module: str, absent: list[State], gate: bool) -> list[Change]:
-    """A vector with no later result is missing, unless its suite lost it or the run was asked to skip it."""
+    """Against a baseline each is missing. Between runs, not if its suite lost it or it wasn't asked for."""
     changes = []
     for suite in dict.fromkeys(each.suite for each in absent):
         states = [each for each in absent if each.suite == suite]
         ids = [each.vector_id for each in states]
         dropped = new.dropped(module, suite, ids) if isinstance(new, StoredSide) else set()
-        skipped = not gate and all(_was_to_skip(run, module, suite) for run in new.runs)
+        skipped = not gate and all(query.was_to_skip(run, module, suite) for run in new.runs)
         for each in states:
-            if each.vector_id in dropped or skipped:
-                why = "no longer in its suite" if each.vector_id in dropped else "not selected"
-                changes.append(Change.of("removed", module, each, None, why))
+            if each.vector_id in dropped:
+                change, why = "missing" if gate else "removed", "no longer in its suite"
+            elif skipped:
+                change, why = "removed", NOT_SELECTED
             else:
-                changes.append(Change.of("missing", module, each, None, f"no result in {new.label}"))
+                place = ", ".join(filter(None, (each.backend, each.arch)))
+                change, why = "missing", f"no result on {place} in {new.label}"
+            changes.append(Change.of(change, module, each, None, why))
     return changes
-
-
-def _was_to_skip(run: Run, module: str, suite: str) -> bool:
-    asked = run.request.get("selection", {})
-    chosen = Selection(**{name: tuple(asked.get(name, ())) for name in ("modules", "skip_modules", "suites")})  # type: ignore[arg-type]
-    some = any(map(run.request.get, _NARROWING)) or asked.get("vector_ids") or asked.get("where")
-    return not chosen.has(module, suite) or bool(some and run.finished and "shard" not in run.request)

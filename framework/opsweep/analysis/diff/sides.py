@@ -1,5 +1,6 @@
 """What stands on either side of a diff: runs, a commit, a backend or a baseline."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,11 +10,13 @@ from msgspec.structs import replace
 
 from opsweep import query
 from opsweep.analysis.baseline import Entry, baseline_path, read_baseline
+from opsweep.analysis.severity import Measure, size_of
 from opsweep.analysis.signature import Signature, signature, symptom
 from opsweep.errors import InputError, unknown
-from opsweep.model import PASSES, Result, Run, Selection, Status, Suite
-from opsweep.query.history import git
+from opsweep.model import FAILURES, PASSES, Result, Run, Selection, Status, Suite
+from opsweep.project import git
 from opsweep.store import Filter, Store
+from opsweep.store.standing import standing
 from opsweep.store.upgrade import asserted_in
 from opsweep.values import Where
 
@@ -35,6 +38,11 @@ class State(Struct, frozen=True, gc=False):
     """The signatures that a baseline holds."""
     results: Sequence[Result] = ()
     """The worst first."""
+    accepted_size: dict[Measure, float] | None = None
+
+    @property
+    def size(self) -> dict[Measure, float]:
+        return self.accepted_size or size_of(self.results)
 
     @property
     def result(self) -> Result | None:
@@ -50,8 +58,8 @@ class State(Struct, frozen=True, gc=False):
 
     @property
     def broken(self) -> bool:
-        """The sweep's own mistake kept it from running."""
-        return self.result is not None and self.result.kind == "module"
+        """The sweep's own mistake or a dead device kept it from running."""
+        return self.result is not None and self.result.kind in ("module", "infrastructure")
 
     @property
     def failed(self) -> bool:
@@ -86,6 +94,9 @@ class BaselineSide:
     def not_run(self, module: str) -> int:
         return 0
 
+    def sizes(self, module: str) -> Counter[tuple[str, str]]:
+        return Counter((each.suite, each.backend) for each in self._entries.get(module, ()))
+
     def states(
         self, module: str, statuses: Sequence[Status] = (), ids: Collection[str] | None = None
     ) -> States:
@@ -100,6 +111,7 @@ class BaselineSide:
                     each.status,
                     each.pcc,
                     _accepted(each.faults),
+                    accepted_size=each.size,
                 )
                 states.setdefault(each.vector_id, []).append(state)
         return states
@@ -114,6 +126,47 @@ class StoredSide:
         self._store, self._selection, self._where = store, selection, Where(selection.where)
         self._counts = [each for each in store.counts(chosen) if selection.has(each.module, each.suite)]
         self.modules = {each.module for each in self._counts}
+        self.known = {run.id: run for run in store.runs()}
+        """Every run in the store."""
+
+    def gaps(self) -> list[query.Gap]:
+        if self.runs:
+            return query.standing_gaps(self._store, self.runs, self._selection)
+        tag, backend = self.chosen.tag, self.chosen.backend
+        runs = [
+            run
+            for run in self.known.values()
+            if tag in (None, run.tag) and run.id not in self.chosen.skip_runs
+            if not backend or not run.backend or backend in run.backend.split(",")
+        ]
+        return query.standing_gaps(self._store, runs, self._selection)
+
+    def carried(self) -> dict[str, States]:
+        """By module, the failures that earlier runs found on this side's backends, and that still stand."""
+        if not self.runs:
+            return {}
+        last, ours = self.runs[-1], {run.id for run in self.runs}
+        earlier = [
+            run.id
+            for run in self.known.values()
+            if run.id not in ours and run.started < last.started
+            if run.tag == last.tag and run.is_of(last.project)
+            # Whoever names a commit asks about that one, and not about what came of it later.
+            if self.label.startswith("run") or not last.is_behind(run)
+        ]
+        chosen = replace(self.chosen, run_ids=tuple(earlier), statuses=FAILURES, latest=True)
+        backends, found = {each.backend for each in self._counts}, dict[str, list[Result]]()
+        for each in self._store.results(chosen) if earlier else ():
+            if each.backend in backends and self._selection.has(each.module, each.suite):
+                found.setdefault(each.module, []).append(each)
+        return {module: self._states(results) for module, results in found.items()}
+
+    def sizes(self, module: str) -> Counter[tuple[str, str]]:
+        sizes = Counter[tuple[str, str]]()
+        for each in self._counts:
+            if each.module == module:
+                sizes[each.suite, each.backend] += each.results
+        return sizes
 
     def not_run(self, module: str) -> int:
         return sum(
@@ -126,13 +179,17 @@ class StoredSide:
         chosen = replace(
             self.chosen, modules=(module,), suites=self._selection.suites, statuses=tuple(statuses)
         )
+        return self._states(self._read(chosen, ids) if module in self.modules else ())
+
+    def _states(self, found: Iterable[Result]) -> States:
         by_case: dict[tuple[str, str, str], list[Result]] = {}
-        for each in self._read(chosen, ids) if module in self.modules else ():
+        for each in found:
             if not self._where or self._where.matches(each.params):
                 by_case.setdefault((each.vector_id, each.backend, each.arch), []).append(each)
         states: States = {}
         for (vector_id, _, _), results in by_case.items():
-            states.setdefault(vector_id, []).append(_state(results))
+            current = list(standing(results, self.known)) if len(self.runs) > 1 else results
+            states.setdefault(vector_id, []).append(state_of(current))
         return states
 
     def _read(self, chosen: Filter, ids: Collection[str] | None) -> Iterator[Result]:
@@ -155,7 +212,7 @@ class StoredSide:
     def dropped(self, module: str, suite: str, ids: Iterable[str]) -> set[str]:
         """Those of the vectors that their module no longer has. Without proof of that, it has them."""
         versions = self._suites.get((module, suite), [])
-        if module not in self.modules or not versions:
+        if not versions or (module not in self.modules and not all(each.archived for each in versions)):
             return set()
         current = (
             vector.id for each in versions if not each.archived for vector in self._store.vectors(each)
@@ -169,20 +226,19 @@ class StoredSide:
 Side = BaselineSide | StoredSide
 
 
-def _state(results: list[Result]) -> State:
-    """The newest run speaks for a vector, and its worst result for that run."""
+def state_of(results: list[Result]) -> State:
+    """Of the results that stand for a vector, the worst speaks for it."""
     if len(results) > 1:
-        newest = max(results, key=lambda each: each.time).run_id
-        results = [each for each in results if each.run_id == newest]
-        results.sort(key=_worst_first)
+        results = sorted(results, key=_worst_first)
     worst = results[0]
     return State(
         worst.suite, worst.vector_id, worst.backend, worst.arch, worst.status, worst.pcc, (), results
     )
 
 
-def _worst_first(result: Result) -> tuple[int, ...]:
-    return not result.failed, result.kind != "module", result.status == "NOT_RUN", result.repeat
+def _worst_first(result: Result) -> tuple[float, ...]:
+    unexpected, mistake = result.status in FAILURES, result.kind == "module"
+    return not unexpected, not result.failed, not mistake, result.status == "NOT_RUN", result.repeat
 
 
 def find_side(store: Store, name: str, selection: Selection) -> Side:
@@ -196,6 +252,7 @@ def find_side(store: Store, name: str, selection: Selection) -> Side:
     if not names_a_run and (name == "baseline" or name.endswith((".jsonl", ".json")) or Path(name).is_file()):
         return BaselineSide(baseline_path() if name == "baseline" else Path(name), selection)
     chosen = Filter(vector_ids=selection.vector_ids, tag=selection.tag)
+    of_project = replace(chosen, latest=True, skip_runs=query.foreign_runs(runs))
 
     def of_runs(label: str, found: list[Run]) -> StoredSide:
         return StoredSide(
@@ -203,13 +260,15 @@ def find_side(store: Store, name: str, selection: Selection) -> Side:
         )
 
     if kind == "run" or (not kind and (bare.partition("~")[0] == "last" or names_a_run)):
-        run = query.find_run(store, bare)
+        run = query.find_run(store, bare, selection.tag)
         return of_runs(f"run {run.id}", [run])
     backends = {each for run in runs for each in run.backend.split(",")}
     if kind in ("backend", "") and bare in backends:
-        return StoredSide(store, f"backend {bare}", (), replace(chosen, backend=bare, latest=True), selection)
+        ours = query.own_runs([run for run in runs if bare in run.backend.split(",")], selection.tag)
+        on_it = replace(of_project, backend=bare, tag=ours[0].tag if ours else selection.tag)
+        return StoredSide(store, f"backend {bare}", (), on_it, selection)
     if kind == "tag" and bare in {run.tag for run in runs}:
-        return StoredSide(store, f"tag {bare}", (), replace(chosen, tag=bare, latest=True), selection)
+        return StoredSide(store, f"tag {bare}", (), replace(of_project, tag=bare), selection)
     commit = _commit(bare, runs) if kind in ("commit", "") else None
     begins_a_run = not kind and any(run.id.startswith(bare) for run in runs)
     if commit and begins_a_run:
@@ -217,7 +276,8 @@ def find_side(store: Store, name: str, selection: Selection) -> Side:
     if begins_a_run:
         return find_side(store, f"run:{bare}", selection)
     if commit:
-        if not (found := [run for run in runs if run.commit == commit]):
+        found = [run for run in runs if run.commit == commit and run.id not in of_project.skip_runs]
+        if not (found := query.own_runs(found, selection.tag) or found):
             raise InputError(f"no run in {store.url} is of commit {commit[:12]}")
         changes = " (with changes)" if any(run.dirty for run in found) else ""
         return of_runs(f"commit {commit[:7]}{changes}", found)
@@ -244,11 +304,12 @@ def _commit(name: str, runs: Sequence[Run]) -> str | None:
 
 
 def previous_run(store: Store, run: Run) -> Run | None:
-    """The latest earlier run under the same tag that has a suite and backend in common with this one."""
+    """The latest earlier run of the same project and tag that has a suite and backend in common with this one."""
 
     def suites(of: Run) -> set[tuple[str, str, str]]:
         return {(each.module, each.suite, each.backend) for each in store.counts(Filter(run_ids=(of.id,)))}
 
     ours = suites(run)
     earlier = [each for each in store.runs() if (each.started, each.id) < (run.started, run.id)]
-    return next((each for each in reversed(earlier) if each.tag == run.tag and ours & suites(each)), None)
+    alike = (each for each in reversed(earlier) if each.tag == run.tag and each.is_of(run.project))
+    return next((each for each in alike if ours & suites(each)), None)

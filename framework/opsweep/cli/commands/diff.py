@@ -42,7 +42,7 @@ def command(
 
     BEFORE and AFTER are each a run, a commit, a backend, a baseline file, or `baseline` for the project's.
     AFTER is `last` by default, and BEFORE the run before it. The exit status is 1 if a vector newly fails,
-    fails differently, stopped running or is missing.
+    fails differently, stopped running or is missing, or if the run is incomplete.
     """
     from opsweep.analysis.diff import CHANGES, REGRESSIONS
     from opsweep.cli.output import emit, say
@@ -67,6 +67,9 @@ def _show(records: Iterable[Any], limit: int) -> None:
         click.echo(styled(f"{change.replace('_', ' ')} ({len(rows):,})", bold=True))
         for each in rows[: limit or None]:
             statuses = " -> ".join(dict.fromkeys(filter(None, (each["before"], each["after"]))))
+            if not each["vector_id"]:
+                print_text(each["detail"], "  ")
+                continue
             print_text(f"{each['vector_id']}  {each['module']} / {each['suite']}  {statuses}", "  ")
             print_text(f"{cell(each['params'])}\n{each['detail']}".strip(), "      ")
         if limit and len(rows) > limit:

@@ -57,6 +57,8 @@ def of_results(chosen: Filter) -> Json:
     terms += [equal(name, value) for name, value in single.items() if value is not None]
     if not chosen.run_ids:
         terms.append(IN_A_RUN)
+    if chosen.skip_runs:
+        terms.append(none_of(among("run_id", chosen.skip_runs)))
     if chosen.vector_ids:
         terms.append(starts_with("vector_id", chosen.vector_ids))
     for bound in chosen.thresholds:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from opsweep.errors import InputError, unknown
-from opsweep.model import Result, Run, Suite, Vector
+from opsweep.model import FAILURES, Result, Run, Suite, Vector
 from opsweep.model.records import NO_RUN
 from opsweep.store.addresses import Address
 from opsweep.store.base import Count, Filter, NoStore, Store, as_counts, count_key
@@ -38,6 +38,7 @@ _KEEP_THE_LATER = """
 if (params.document.opsweep.time > ctx._source.opsweep.time) {
     ctx._source.clear(); ctx._source.putAll(params.document);
 } else { ctx.op = 'noop'; }"""
+_RETIRE = "ctx._source.opsweep.latest = false"
 _SET_STATUS = "ctx._source.putAll(params.fields); ctx._source.opsweep.archived = params.archived"
 
 
@@ -93,6 +94,13 @@ class ElasticStore(Store):
                     "delete", self._indexes.vectors(suite.module), equal("version", version)
                 )
                 self._cluster.by_query("delete", index, {"term": {"key": version}})
+        # In format 1, any later result put a failure out of view.
+        hidden = all_of(among("status", FAILURES), equal("latest", False))
+        for module in {each.module for each in self._counts(Filter(statuses=FAILURES))}:
+            index = self._indexes.results(module)
+            found = chain.from_iterable(columns(self._cluster, index, hidden, ["vector_id"]))
+            for ids in pages({each for (each,) in found}, PAGE):
+                settle(self._cluster, index, ids, equal("module", module), self._run)
         self._put_records("format", {"format": {"version": documents.FORMAT}})
 
     def _put_records(self, kind: str, by_key: dict[str, Any], family: str = "") -> None:
@@ -203,7 +211,7 @@ class ElasticStore(Store):
             index = self._indexes.results(module)
             # The heirs first, so that an interruption leaves no vector without a latest result.
             for page in columns(self._cluster, index, all_of(doomed, equal("latest", True)), ["vector_id"]):
-                settle(self._cluster, index, {vector_id for (vector_id,) in page}, none_of(doomed))
+                settle(self._cluster, index, {each for (each,) in page}, none_of(doomed), self._run)
             self._cluster.by_query("delete", index, doomed)
         self._cluster.by_query("delete", self._indexes.records, {"term": {"key": f"run {run_id}"}})
 
@@ -236,10 +244,24 @@ class ElasticStore(Store):
             among("tag", {each.tag for each in added}), among("backend", {each.backend for each in added})
         )
         latest, ours = equal("latest", True), among("run_id", runs)
-        if len(runs) > 1 or self._cluster.any(
-            index, all_of(among("vector_id", ids), alike, latest, none_of(ours))
-        ):
-            settle(self._cluster, index, ids, all_of(alike, any_of(latest, ours)))
+        late = {"range": {"opsweep.time": {"gte": min(each.time for each in added)}}}
+        rivals = all_of(among("vector_id", ids), alike, none_of(ours))
+        if len(runs) == 1 and not self._cluster.any(index, all_of(rivals, any_of(latest, late))):
+            return
+        # Only results that arrive out of order can bring an earlier one back.
+        if len(runs) == 1 and not self._cluster.any(index, all_of(rivals, late)):
+            alike = all_of(alike, any_of(latest, ours))
+        settle(self._cluster, index, ids, alike, self._run)
+
+    def holders(self) -> set[tuple[str, str, str]]:
+        fields = ["opsweep.run_id", "opsweep.module", "opsweep.suite"]
+        buckets = self._cluster.buckets(self._indexes.all_results, equal("latest", True), fields)
+        return {tuple(each["key"][name] for name in fields) for each in buckets}
+
+    def retire(self, run_id: str, module: str, vector_ids: Collection[str]) -> None:
+        for page in pages(vector_ids, PAGE):
+            gone = all_of(equal("run_id", run_id), among("vector_id", page), equal("latest", True))
+            self._cluster.by_query("update", self._indexes.results(module), gone, script={"source": _RETIRE})
 
     def results(self, chosen: Filter, limit: int | None = None) -> Iterator[Result]:
         return islice(chain(self._results(chosen, limit), self._earlier(chosen)), limit)

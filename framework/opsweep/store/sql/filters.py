@@ -39,6 +39,8 @@ def of_groups(chosen: Filter) -> ColumnElement[bool]:
     terms += [column == value for column, value in equal if value is not None]
     if not chosen.run_ids:
         terms.append(c.run_id != NO_RUN)
+    if chosen.skip_runs:
+        terms.append(c.run_id.not_in(chosen.skip_runs))
     if chosen.latest:
         terms.append(has_latest)
     return and_(*terms)

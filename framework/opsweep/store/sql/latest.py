@@ -1,23 +1,20 @@
-"""Keeping the `latest` flag true to `Filter.latest`."""
+"""Keeping the `latest` flag true to `opsweep.store.standing`."""
 
+import json
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, case, func, select
+from sqlalchemy import ColumnElement, Connection, select
 
+from opsweep.model import FAILURES, Run
 from opsweep.model.records import NO_RUN
+from opsweep.store.intake import pages
 from opsweep.store.sql.database import Database
 from opsweep.store.sql.filters import has_latest, has_superseded
-from opsweep.store.sql.schema import Group, groups, rows
+from opsweep.store.sql.schema import Group, groups, rows, runs
+from opsweep.store.standing import Contender, wrongly_flagged
 
-
-def _newest_run(*alike: ColumnElement[str]) -> ColumnElement[str]:
-    return func.first_value(rows.c.run_id).over(
-        partition_by=[rows.c.vector_id, groups.c.tag, groups.c.backend, *alike],
-        order_by=[rows.c.time.desc(), rows.c.run_id.desc()],
-    )
-
-
-_WINNER = case((groups.c.arch == "", _newest_run()), else_=_newest_run(groups.c.arch))
+_PAGE = 2000
+_CONTENDER = [rows.c[name] if name in rows.c else groups.c[name] for name in Contender._fields]
 
 
 def after_adding(
@@ -30,40 +27,92 @@ def after_adding(
     near = c.module.in_({each.module for each in added}) & c.suite.in_({each.suite for each in added})
     near &= c.tag.in_({each.tag for each in added}) & c.backend.in_({each.backend for each in added})
     ours = {each.run_id for each in added}
-    # Only a run that has latest results in these suites can lose any.
-    contest = select(c.key, c.run_id, c.arch, c.until, has_superseded.label("beaten"))
-    found = connection.execute(contest.where(near, has_latest | c.run_id.in_(ours))).all()
+    contest = select(c.key, c.run_id, c.arch, c.status, c.until, has_superseded.label("beaten"))
+    involved = has_latest | c.run_id.in_(ours) | (c.until >= since)
+    found = connection.execute(contest.where(near, involved, c.run_id != NO_RUN)).all()
     rivals = [each for each in found if each.run_id not in ours]
     if not rivals and len(ours) == 1:
         return
-    (_, _, _, arch), *others = {(each.run_id, each.tag, each.backend, each.arch) for each in added}
-    if others or any(each.beaten if each.run_id in ours else each.until >= since for each in found):
-        _judge(database, connection, {each.run_id for each in found}, ids)
-    elif losers := [each for each in rivals if each.arch in (arch, "")]:
-        # The usual case, of one run that is newer than all others, needs no comparing.
-        beaten = _of_vectors(database, {each.run_id for each in losers}, ids)
-        beaten &= (rows.c.group_key + 0).in_([each.key for each in losers]) & rows.c.latest
+    if len(ours) > 1 or any(each.until >= since for each in rivals):
+        afresh(database, connection, {each.module for each in added}, ids)
+        return
+    run_ids = {each.run_id for each in found}
+    contenders = rows.c.latest | rows.c.run_id.in_(ours)
+    (_, _, arch), *others = {(each.tag, each.backend, each.arch) for each in added}
+    if others:
+        _judge(database, connection, run_ids, ids, contenders)
+        return
+
+    def of_groups(chosen: Collection) -> ColumnElement[bool]:
+        within = (rows.c.group_key + 0).in_([each.key for each in chosen])
+        return _of_vectors(database, {each.run_id for each in chosen}, ids) & within
+
+    # The usual case, of one run that is newer than all others, needs comparing only where a failure stands.
+    known = _runs(connection, run_ids)
+    project = known[min(ours)].project
+    losers = [each for each in rivals if each.arch in (arch, "") and known[each.run_id].is_of(project)]
+    if others_than_failures := [each for each in losers if each.status not in FAILURES]:
+        beaten = of_groups(others_than_failures) & rows.c.latest
         connection.execute(rows.update().where(beaten).values(latest=False))
+    contested: set[str] = set()
+    if failing := [each for each in losers if each.status in FAILURES]:
+        contested.update(
+            connection.scalars(select(rows.c.vector_id).where(of_groups(failing), rows.c.latest))
+        )
+    if hidden := [each for each in found if each.run_id in ours and each.beaten]:
+        contested.update(
+            connection.scalars(select(rows.c.vector_id).where(of_groups(hidden), ~rows.c.latest))
+        )
+    _judge(database, connection, run_ids, contested, contenders)
 
 
 def afresh(
     database: Database, connection: Connection, modules: Collection[str], ids: Collection[str]
 ) -> None:
-    """Results of these vectors were replaced or removed, so those of any run may now be the latest."""
-    runs = connection.scalars(select(groups.c.run_id).where(groups.c.module.in_(modules)))
-    _judge(database, connection, set(runs) - {NO_RUN}, ids)
+    """Results of these vectors came late or were removed, so those of any run may now be the latest."""
+    run_ids = connection.scalars(select(groups.c.run_id).where(groups.c.module.in_(modules)))
+    _judge(database, connection, set(run_ids) - {NO_RUN}, ids)
 
 
-def _judge(database: Database, connection: Connection, runs: Collection[str], ids: Collection[str]) -> None:
-    judged = (
-        select(rows.c.key, rows.c.latest, (rows.c.run_id == _WINNER).label("wins"))
-        .join(groups, groups.c.key == rows.c.group_key + 0)
-        .where(_of_vectors(database, runs, ids))
-        .subquery()
-    )
-    wrong = select(judged.c.key).where(judged.c.latest != judged.c.wins)
-    connection.execute(rows.update().where(rows.c.key.in_(wrong)).values(latest=~rows.c.latest))
+def after_upgrading(database: Database, connection: Connection) -> None:
+    """In opsweep 0.1, any later result put a failure out of view."""
+    failing = groups.c.status.in_(FAILURES) & (groups.c.run_id != NO_RUN)
+    for module in connection.scalars(select(groups.c.module).where(failing).distinct()).all():
+        keys = select(groups.c.key).where(failing, groups.c.module == module)
+        hidden = select(rows.c.vector_id).where(rows.c.group_key.in_(keys), ~rows.c.latest)
+        afresh(database, connection, [module], set(connection.scalars(hidden)))
 
 
-def _of_vectors(database: Database, runs: Collection[str], ids: Collection[str]) -> ColumnElement[bool]:
-    return database.among(rows.c.run_id, runs) & database.among(rows.c.vector_id, ids)
+def retire(database: Database, connection: Connection, run_id: str, ids: Collection[str]) -> None:
+    connection.execute(rows.update().where(_of_vectors(database, [run_id], ids)).values(latest=False))
+
+
+def _judge(
+    database: Database,
+    connection: Connection,
+    run_ids: Collection[str],
+    ids: Collection[str],
+    *conditions: ColumnElement[bool],
+) -> None:
+    query = select(rows.c.key, *_CONTENDER).join(groups, groups.c.key == rows.c.group_key + 0)
+    for page in pages(set(ids), _PAGE):
+        found = connection.execute(query.where(_of_vectors(database, run_ids, page), *conditions))
+        keys = {Contender._make(row[1:]): row[0] for row in found}
+        wrong = wrongly_flagged(list(keys), _runs(connection, {each.run_id for each in keys}))
+        for some in pages(map(keys.__getitem__, wrong), _PAGE):
+            connection.execute(rows.update().where(rows.c.key.in_(some)).values(latest=~rows.c.latest))
+
+
+def _runs(connection: Connection, ids: Collection[str]) -> dict[str, Run]:
+    """With only the fields that the rule reads."""
+    c = runs.c
+    known = {name: Run(name, 0.0) for name in ids}
+    query = select(c.id, c.project, c.commit, c.commits, c.commit_order).where(c.id.in_(ids))
+    for name, project, commit, commits, order in connection.execute(query):
+        places = {"commits": json.loads(commits), "commit_order": json.loads(order)}
+        known[name] = Run(name, 0.0, project=project, commit=commit, **places)
+    return known
+
+
+def _of_vectors(database: Database, run_ids: Collection[str], ids: Collection[str]) -> ColumnElement[bool]:
+    return database.among(rows.c.run_id, run_ids) & database.among(rows.c.vector_id, ids)

@@ -72,7 +72,7 @@ runs = Table(
     *_required(Text, "tag", "backend", "device", "host", "user", "commit", "branch", "versions", "request"),
     *_required(Boolean, "dirty"),
     *_required(BigInteger, "seed"),
-    Column("project", Text, nullable=False, server_default=""),
+    *(Column(name, Text, nullable=False, server_default="") for name in ("project", "folder")),
     *(
         Column(name, Text, nullable=False, server_default="{}")
         for name in ("fingerprints", "commits", "commit_order")

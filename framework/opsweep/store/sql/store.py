@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -45,7 +45,11 @@ class SqlStore(Store):
                 database.prepare()
                 with self._writing(None) as connection:
                     # Another process may have got here first.
-                    (schema.migrate if schema.revision(connection, self.url) else schema.create)(connection)
+                    if (found := schema.revision(connection, self.url)) is None:
+                        schema.create(connection)
+                    elif found != schema.REVISIONS[-1]:
+                        schema.migrate(connection)
+                        latest.after_upgrading(database, connection)
         except BaseException:
             self.close()
             raise
@@ -188,6 +192,16 @@ class SqlStore(Store):
         query = select(groups.c.module, groups.c.suite, groups.c.tag, groups.c.backend).distinct()
         with self._reading() as connection:
             return set(map(tuple, connection.execute(query.where(groups.c.run_id != NO_RUN))))
+
+    def holders(self) -> set[tuple[str, str, str]]:
+        query = select(groups.c.run_id, groups.c.module, groups.c.suite).where(filters.has_latest).distinct()
+        with self._reading() as connection:
+            return set(map(tuple, connection.execute(query)))
+
+    def retire(self, run_id: str, module: str, vector_ids: Collection[str]) -> None:
+        for page in pages(vector_ids, _PAGE):
+            with self._writing([module]) as connection:
+                latest.retire(self._database, connection, run_id, page)
 
     def close(self) -> None:
         self._database.engine.dispose()
