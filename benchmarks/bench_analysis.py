@@ -79,7 +79,7 @@ def stored_results(folder: Path, count: int) -> Iterator[Row]:
     yield timed("triage --no-cause", case, opsweep("triage", "--no-cause", cwd=folder).seconds)
     yield Row("diff", f"twice {case}", opsweep("diff", "a", "b", cwd=folder).seconds)
     yield Row("baseline", case, opsweep("baseline", "a", cwd=folder).seconds)
-    yield Row("diff baseline", case, opsweep("diff", "baseline", cwd=folder).seconds)
+    yield Row("diff baseline", case, opsweep("diff", "baseline", "b", cwd=folder).seconds)
     one = ("--vector-id", results[0].vector_id)
     yield Row("query history", f"one vector of {case}", opsweep("query", "history", *one, cwd=folder).seconds)
 

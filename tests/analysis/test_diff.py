@@ -45,9 +45,11 @@ class Record:
 
 
 @pytest.fixture
-def record(tmp_path, monkeypatch):
+def record(tmp_path, monkeypatch, project):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("OPSWEEP_BASELINE", raising=False)
+    monkeypatch.setenv("OPSWEEP_TAG", "t")
+    project.env["OPSWEEP_TAG"] = "t"
     with open_store(tmp_path / "results/opsweep.db", create=True) as store:
         yield Record(store, tmp_path / "results/baseline.jsonl")
 
@@ -78,8 +80,10 @@ def test_each_kind_of_change(record, before):
     record.suite(*range(len(STORY) - 1))
     record.run("b", {n: now for n, (_, now, _) in enumerate(STORY) if now is not None})
     expected = {n: change for n, (_, _, change) in enumerate(STORY) if change}
+    if before == "baseline":
+        expected[len(STORY) - 1] = "missing"
     assert record.changes(before) == expected
-    verdicts = ("newly_failing", "fixed", "fails_differently", "stopped_running")
+    verdicts = ("newly_failing", "fixed", "fails_differently", "stopped_running", "missing", "removed")
     assert record.changes(before, verdicts_only=True) == {n: c for n, c in expected.items() if c in verdicts}
 
 
@@ -207,7 +211,7 @@ def test_version_1_opens_as_people_save_it(tmp_path, saved):
     [
         ("", "is empty"),
         (VERSION_1.partition("\n")[2], "line 1: this is no baseline"),
-        (VERSION_1.replace(":1}", ":2}", 1), "version 2.*upgrade"),
+        (VERSION_1.replace(":1}", ":3}", 1), "version 3.*upgrade"),
         (VERSION_1[:-30], "line 3: .*JSON Lines"),
         (VERSION_1 + "<<<<<<< HEAD\n", "line 4: a merge conflict"),
         (VERSION_1.replace("faults", "fault"), "line 3: unknown field 'fault'; did you mean 'faults'"),
@@ -253,6 +257,9 @@ def test_history_finds_the_first_bad_commit_even_after_a_bisection(record, proje
     git("init")
     commits = [git("commit", "--allow-empty", "-m", str(n)) and git("rev-parse", "HEAD") for n in range(5)]
     for at in (0, 4, 2, 1):
+        if at == 2:
+            span = f"one of the 4 in {commits[0][:7]}..{commits[4][:7]}"
+            assert span in project("query", "history").stdout
         record.run(f"at{at}", {0: BUG if at >= 2 else {}, 1: {}}, {"commit": commits[at]})
     rows = list(VIEWS["history"](record.store, Selection(), None))
     assert {
@@ -292,3 +299,43 @@ def test_a_modules_words_that_a_first_baseline_holds_as_a_symptom_stay_accepted(
     reported = words | {"failure": Failure("reported")}
     record.run("b", {0: reported, 1: reported | {"message": "stale tile"}})
     assert record.changes(str(record.baseline)) == {1: "fails_differently"}
+
+
+def test_a_luckier_seed_fixes_nothing_and_passes_no_gate(record):
+    record.run("a", {0: {}, 1: {}})
+    record.accept()
+    record.run("b", {0: BUG, 1: {}}, {"commit": "facade" * 6})
+    record.run("c", {0: {}, 1: {}}, {"commit": "facade" * 6}, data_seed=2)
+    record.run("d", {0: {}, 1: {}}, {"commit": "facade" * 6, "tag": "other"}, tag="other")
+    assert record.changes("b", "c") == {}
+    for before, after in [("baseline", "last"), ("a", "c"), ("a", "facade"), ("baseline", "torch")]:
+        for quick in (False, True):
+            assert record.changes(before, after, verdicts_only=quick) == {0: "newly_failing"}
+    onsets = {each["first_bad_run"] for each in VIEWS["history"](record.store, Selection(), None)}
+    assert onsets == {"b", None}
+    assert record.accept().new_failures == 1
+    assert record.changes("baseline") == {}
+
+
+def test_a_failure_is_accepted_at_its_size(record):
+    def wrong(atol=0.1, **figures):
+        failure = Failure("inaccurate", "worst", **{"wrong": 20, "non_finite": 0, "excess": 3.0} | figures)
+        return {"kind": "mismatch", "failure": failure, "atol": atol}
+
+    unbounded = wrong(excess=float("inf"))
+    record.run("a", {**dict.fromkeys(range(4), wrong()), 4: unbounded})
+    record.accept()
+    later = [wrong(excess=9.0, wrong=60), wrong(excess=400.0), wrong(wrong=4000), wrong(non_finite=1)]
+    record.run("b", dict(enumerate([*later, unbounded])))
+    assert record.changes("baseline") == record.changes("a") == dict.fromkeys([1, 2, 3], "newly_failing")
+    record.accept()
+    assert record.changes("baseline") == {}
+
+
+def test_version_1_accepts_a_failure_at_its_pcc(record):
+    record.run("a", dict.fromkeys(range(2), {"kind": "mismatch", "pcc": 0.998}))
+    record.accept()
+    lines = record.baseline.read_text().splitlines()
+    record.baseline.write_text("\n".join(['{"opsweep_baseline":1}', *lines[1:]]))
+    record.run("b", {0: {"pcc": 0.997}, 1: {"pcc": 0.5}}, kind="mismatch")
+    assert record.changes("baseline") == {1: "newly_failing"}

@@ -38,7 +38,7 @@ def step(project, name, **variables):
 
 def test_the_gate_passes_known_failures_and_stops_new_ones(project):
     project.sweep("ops", SWEEP)
-    project.env["BROKEN"] = "1"
+    project.env |= {"BROKEN": "1", "OPSWEEP_TAG": "nightly"}
     project("run", "--store", "first.db", status=1)
     project("baseline", "--store", "first.db")
 

@@ -121,6 +121,7 @@ def test_a_baseline_accepts_the_same_failures_and_no_others(project):
         found = project.json("diff", *sides, status=status)
         return {each["params"]["fault"]: each["change"] for each in found if each["change"] in REGRESSIONS}
 
+    project.env["OPSWEEP_TAG"] = "team"
     shutil.copytree(RELEASE / "sweeps", project.root / "sweeps")
     (project.root / "results").mkdir()
     shutil.copy(RELEASE / "baseline.jsonl", project.root / "results")

@@ -21,7 +21,7 @@ def retire_departed(store: Store, folder: SweepFolder, tag: str, seen: Collectio
     witness = Run("", 0.0, tag=tag, project=project_name(), commit=next(iter(order), ""), commit_order=order)
     runs = {run.id: run for run in store.runs() if run.tag == tag} if orphans else {}
     # A module that this folder lacks may be another folder's.
-    deleted, elsewhere = set(), set()
+    deleted, elsewhere = set[tuple[str, str]](), set[tuple[str, str]]()
     for run_id, module, suite in store.holders() if orphans else ():
         if (run := runs.get(run_id)) and (module, suite) in orphans:
             ours = run.folder == str(folder.path) and witness.speaks_for(run)

@@ -8,6 +8,7 @@ from opsweep.query.lookup import (
     find_vectors,
     foreign_runs,
     own_runs,
+    runs_before,
     stored_vectors,
 )
 from opsweep.query.records import frame, jsonable, result_record, run_record, vector_record
@@ -32,6 +33,7 @@ __all__ = [
     "result_record",
     "results",
     "run_record",
+    "runs_before",
     "shrunk_results",
     "standing_gaps",
     "stored_vectors",

@@ -1,6 +1,6 @@
 """Finding runs and vectors by what a user types for them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -22,6 +22,12 @@ def own_runs(runs: Sequence[Run], tag: str | None = None) -> list[Run]:
     """Those of this project under a tag, by default the configured one."""
     project, tag = project_name(), tag or settings().tag
     return [run for run in runs if run.tag == tag and run.is_of(project)]
+
+
+def runs_before(runs: Iterable[Run], run: Run) -> list[Run]:
+    """The earlier runs of its project and tag."""
+    earlier = (each for each in runs if (each.started, each.id) < (run.started, run.id))
+    return [each for each in earlier if each.tag == run.tag and each.is_of(run.project)]
 
 
 def foreign_runs(runs: Sequence[Run]) -> tuple[str, ...]:

@@ -64,7 +64,7 @@ def write_reports(
         for file, form in forms.items():
             with _replacing(file) as out:
                 if form == "junit":
-                    write_junit(out, store, chosen, where, counted, repro)
+                    write_junit(out, store, chosen, where, counted, repro, find_gaps(store, selection))
                 else:
                     out.write(texts[form])
 

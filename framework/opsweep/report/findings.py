@@ -5,13 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from opsweep import query
 from opsweep.analysis.signature import quote
 from opsweep.analysis.triage import Group, Triage, triage, triage_store
 from opsweep.model import FAILURES, Selection
-from opsweep.report.judged import judged_runs
 from opsweep.report.news import News, finding_news
 from opsweep.report.sample import Sample, read_sample
 from opsweep.report.trend import RunTotals, recent_runs
@@ -32,8 +29,6 @@ class Findings:
     older_runs: int
     news: News
     triage: Triage
-    standing: int = 0
-    """In the report of one run: the failures that earlier runs found, and that still stand."""
 
     @cached_property
     def totals(self) -> dict[str, Any]:
@@ -116,8 +111,6 @@ class Findings:
         warnings = self.news.gaps[:_MAX_GAPS]
         if more := len(self.news.gaps[_MAX_GAPS:]):
             warnings.append(f"There are {more:,} more of these; `opsweep query runs --format json` has them.")
-        if self.standing:
-            warnings.append(f"This run has not cleared {_many(self.standing, 'failure')} of earlier runs.")
         judged = self.totals["total"] - self.totals["not_run"]
         if (unsupported := sum(each.results for each in self.counts if each.kind == "unsupported")) > judged:
             warnings.append(f"Most vectors reached no verdict: {unsupported:,} are unsupported.")
@@ -156,23 +149,7 @@ def gather(
             groups = triage_store(store, selection, limit=MAX_GROUPS)
         else:
             groups = triage(sample.results, limit=MAX_GROUPS, weights=sample.weights)
-        return Findings(
-            selection, counted, sample, runs, older, news(), groups, _standing(store, selection, chosen)
-        )
-
-
-def _standing(store: Store, selection: Selection, chosen: Filter) -> int:
-    if not selection.run_id:
-        return 0
-    (run,) = judged_runs(store, selection)
-    earlier = tuple(
-        each.id
-        for each in store.runs()
-        if each.started < run.started and each.tag == run.tag and each.is_of(run.project)
-    )
-    failures = replace(chosen, run_ids=earlier, statuses=FAILURES, latest=True)
-    counted = store.counts(failures) if earlier else []
-    return sum(each.results for each in counted if each.backend in run.backend.split(","))
+        return Findings(selection, counted, sample, runs, older, news(), groups)
 
 
 def _many(count: int, noun: str) -> str:

@@ -1,7 +1,9 @@
 """The runs that a report answers for."""
 
+from msgspec.structs import replace
+
 from opsweep import query
-from opsweep.model import Run, Selection
+from opsweep.model import FAILURES, Run, Selection
 from opsweep.store import Store
 
 
@@ -18,4 +20,19 @@ def judged_runs(store: Store, selection: Selection) -> list[Run]:
 
 
 def find_gaps(store: Store, selection: Selection) -> list[query.Gap]:
-    return query.standing_gaps(store, judged_runs(store, selection), selection)
+    """Why the selected results may look better than things are."""
+    runs = judged_runs(store, selection)
+    gaps = query.standing_gaps(store, runs, selection)
+    if selection.run_id and (count := _uncleared(store, runs[0], selection)):
+        text = f"run {runs[0].id} has not cleared {count:,} failure(s) of earlier runs"
+        gaps.append(query.Gap(runs[0].id, "", text))
+    return gaps
+
+
+def _uncleared(store: Store, run: Run, selection: Selection) -> int:
+    if not (chosen := query.resolve(store, selection)):
+        return 0
+    earlier = tuple(each.id for each in query.runs_before(store.runs(), run))
+    failures = replace(chosen, run_ids=earlier, statuses=FAILURES, latest=True)
+    counted = store.counts(failures) if earlier else []
+    return sum(each.results for each in counted if each.backend in run.backend.split(","))

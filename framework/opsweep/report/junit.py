@@ -4,13 +4,14 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import IO
 from xml.sax.saxutils import escape, quoteattr
 
 from msgspec.structs import replace
 
 from opsweep.model import FAILURES, METRICS, Result
+from opsweep.query import Gap
 from opsweep.store import Count, Filter, Store
 from opsweep.values import Where, plain, show
 
@@ -30,6 +31,7 @@ def write_junit(
     where: Where,
     counted: Iterable[Count],
     repro: Callable[[Result], str],
+    gaps: Sequence[Gap] = (),
 ) -> None:
     """Every result counts. They are streamed, so memory doesn't grow with their number."""
     suites = sorted({(each.module, each.suite, each.backend, each.tag) for each in counted})
@@ -41,8 +43,9 @@ def write_junit(
         return (each for each in store.results(narrowed) if not where or where.matches(each.params))
 
     out.write('<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="opsweep">\n')
+    _write_gaps(out, gaps)
     start = out.tell()
-    usable = _MOST_BYTES - sum(5 * (_BYTES_A_SUMMARY + len(name.encode())) for name in names)
+    usable = _MOST_BYTES - start - sum(5 * (_BYTES_A_SUMMARY + len(name.encode())) for name in names)
     room = usable
     for name, suite in zip(names, suites, strict=True):
         if (room := _write_suite(out, name, results(*suite), repro, room, whole=True)) < 0:
@@ -55,6 +58,21 @@ def write_junit(
             # A share each, so that one suite's failures don't crowd out another's.
             room = _write_suite(out, name, results(*suite), repro, room + usable // len(suites), whole=False)
     out.write("</testsuites>\n")
+
+
+def _write_gaps(out: IO[str], gaps: Sequence[Gap]) -> None:
+    """What has no result has no case, and CI would take that for a pass."""
+    if not gaps:
+        return
+    out.write(
+        f'<testsuite name="opsweep" tests="{len(gaps)}" failures="0" errors="{len(gaps)}" skipped="0">\n'
+    )
+    for each in gaps:
+        name, message = quoteattr(each.text[:_LONGEST_NAME]), quoteattr(each.text)
+        out.write(
+            _legal(f'<testcase classname="opsweep" name={name}><error message={message}/></testcase>\n')
+        )
+    out.write("</testsuite>\n")
 
 
 def _write_suite(

@@ -148,9 +148,8 @@ class StoredSide:
         last, ours = self.runs[-1], {run.id for run in self.runs}
         earlier = [
             run.id
-            for run in self.known.values()
-            if run.id not in ours and run.started < last.started
-            if run.tag == last.tag and run.is_of(last.project)
+            for run in query.runs_before(self.known.values(), last)
+            if run.id not in ours
             # Whoever names a commit asks about that one, and not about what came of it later.
             if self.label.startswith("run") or not last.is_behind(run)
         ]
@@ -304,12 +303,12 @@ def _commit(name: str, runs: Sequence[Run]) -> str | None:
 
 
 def previous_run(store: Store, run: Run) -> Run | None:
-    """The latest earlier run of the same project and tag that has a suite and backend in common with this one."""
+    """The latest earlier run of this one's project and tag that shares a suite and backend with it."""
 
     def suites(of: Run) -> set[tuple[str, str, str]]:
         return {(each.module, each.suite, each.backend) for each in store.counts(Filter(run_ids=(of.id,)))}
 
     ours = suites(run)
-    earlier = [each for each in store.runs() if (each.started, each.id) < (run.started, run.id)]
-    alike = (each for each in reversed(earlier) if each.tag == run.tag and each.is_of(run.project))
-    return next((each for each in alike if ours & suites(each)), None)
+    return next(
+        (each for each in reversed(query.runs_before(store.runs(), run)) if ours & suites(each)), None
+    )
