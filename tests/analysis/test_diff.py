@@ -333,7 +333,7 @@ def test_a_failure_is_accepted_at_its_size(record):
 
 
 def test_version_1_accepts_a_failure_at_its_pcc(record):
-    record.run("a", dict.fromkeys(range(2), {"kind": "mismatch", "pcc": 0.998}))
+    record.run("a", {0: {}, 1: {}}, kind="mismatch", pcc=0.998)
     record.accept()
     lines = record.baseline.read_text().splitlines()
     record.baseline.write_text("\n".join(['{"opsweep_baseline":1}', *lines[1:]]))

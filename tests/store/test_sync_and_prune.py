@@ -87,6 +87,7 @@ def test_shards_merge_but_different_runs_of_one_name_do_not(pair):
 def test_sync_takes_single_runs_and_refuses_nonsense(project, pair):
     a, b = pair
     fill(a)
+    project.env["OPSWEEP_TAG"] = "me"
     project("sync", a.url, b.url, "--run-id", "last")
     assert ([run.id for run in b.runs()], b.suites(), total(b)) == (["r2"], [], 1)
     assert "both SOURCE and TARGET" in project.error("sync", a.url)
@@ -114,6 +115,6 @@ def test_prune_deletes_only_what_meets_every_option(project, pair):
     assert "add --yes" in project.error("prune", "--keep", 0)
     assert total(store) == 5
     assert chosen("--older-than", "4 Weeks", "--tag", "me", "--yes") == ["a", "b"]
-    assert chosen("--run-id", "last", "--yes") == ["c"]
+    assert chosen("--run-id", "last", "--tag", "me", "--yes") == ["c"]
     assert [run.id for run in store.runs()] == ["resumed", "yours"]
     assert sorted(each.run_id for each in store.results(LATEST)) == ["resumed", "yours"]
