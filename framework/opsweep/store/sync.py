@@ -88,6 +88,20 @@ def _run(source: Store, target: Store, run: Run, theirs: Run | None) -> Iterator
     for batch in pages(source.results(chosen), _BATCH):
         target.append(batch)
         size += len(batch)
-    if run.finished and not (theirs and theirs.finished and theirs.finished >= run.finished):
-        target.put_run(run if theirs is None else replace(theirs, finished=run.finished))
+    merged = run if theirs is None else _merged(run, theirs)
+    if merged != theirs:
+        target.put_run(merged)
     yield Copied("run", run.id, size)
+
+
+def _merged(ours: Run, theirs: Run) -> Run:
+    """A module may be broken on one shard's machine alone. A resumed run has only its latest errors."""
+    is_later = bool(ours.finished and ours.finished > (theirs.finished or 0))
+    if ours.started != theirs.started:
+        errors = list(dict.fromkeys(theirs.errors + ours.errors))
+    else:
+        errors = ours.errors if is_later else theirs.errors
+    planned = max(filter(None, (ours.planned, theirs.planned)), default=None)
+    return replace(
+        theirs, finished=ours.finished if is_later else theirs.finished, errors=errors, planned=planned
+    )
