@@ -19,8 +19,8 @@ def upgrade() -> None:
     connection = op.get_bind()
     op.execute("DROP VIEW results")
     op.add_column("result_rows", sa.Column("failure", sa.Text))
-    empty = {"project": "", "folder": "", "errors": "[]"}
-    empty |= dict.fromkeys(["fingerprints", "commits", "commit_order"], "{}")
+    empty = {"project": "", "folder": ""} | dict.fromkeys(["fingerprints", "commits", "commit_order"], "{}")
+    empty["errors"] = "[]"
     for name, default in empty.items():
         op.add_column("runs", sa.Column(name, sa.Text, nullable=False, server_default=default))
     op.add_column("runs", sa.Column("planned", sa.BigInteger))
