@@ -16,6 +16,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--opsweep-device", metavar="NAME", help="the backend's device, such as cpu or cuda")
     add("--opsweep-seed", type=int, default=0, metavar="N", help="varies every vector's data (default: 0)")
     add("--opsweep-data-seed", type=int, metavar="N", help="give every vector this seed")
+    add("--opsweep-allow-unsupported", action="store_true", help="pass even if most vectors are skipped")
     add("--opsweep-sample", type=int, metavar="N", help="keep N valid vectors of each suite")
     add("--opsweep-pairwise", action="store_true", help="keep enough vectors to cover every pair of values")
     add("--opsweep-strength", type=int, metavar="T", help="keep enough to cover every T values together")

@@ -5,8 +5,9 @@ import math
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
 from types import FrameType, TracebackType
@@ -20,7 +21,10 @@ from opsweep.generation import Thinning, expand_suite
 from opsweep.model import Result, Selection, Task, Vector
 from opsweep.modules import NotASweep, Sweep, find_folder, load_sweep
 from opsweep.modules.folder import bundled_folder
+from opsweep.modules.loading import enter
+from opsweep.modules.process_state import restored_state
 from opsweep.runner import Executor, Job, Request
+from opsweep.runner.controller import mostly_untested
 from opsweep.runner.schedule import choose_backend
 from opsweep.values import data_seed, plain, show
 
@@ -54,13 +58,15 @@ class Sweeps:
                 ),
             )
             self.folder = find_folder(option.opsweep_sweeps)
+            self._names = {self.folder.file(name).resolve(): name for name in self.folder.names()}
+            enter(self.folder.checkout)
             if self.request.backend:
                 get_backend(self.request.backend)
         except OpsweepError as error:
             raise pytest.UsageError(f"--opsweep: {error}") from None
-        self._names = {self.folder.file(name).resolve(): name for name in self.folder.names()}
         self._executors: dict[str, Executor] = {}
-        self._outcomes: set[bool] = set()
+        self._allows_unsupported = option.opsweep_allow_unsupported
+        self._outcomes = Counter[str]()
         self._reach_folder(config)
 
     def _reach_folder(self, config: pytest.Config) -> None:
@@ -102,18 +108,30 @@ class Sweeps:
         return self._executors[backend]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if "vector_id" in dict(report.user_properties) and (report.when == "call" or report.skipped):
-            self._outcomes.add(not report.skipped or hasattr(report, "wasxfail"))
+        if "vector_id" not in dict(report.user_properties):
+            return
+        if report.skipped and isinstance(report.longrepr, tuple):
+            self._outcomes["invalid" if "Skipped: invalid: " in report.longrepr[2] else "skipped"] += 1
+        elif report.when == "call":
+            self._outcomes["judged"] += 1
+
+    def _too_little_ran(self) -> str:
+        judged, skipped = self._outcomes["judged"], self._outcomes["skipped"]
+        if self._outcomes and not judged:
+            return "nothing was run, as every vector was skipped"
+        if mostly_untested(judged, skipped) and not self._allows_unsupported:
+            return f"{skipped:,} of {judged + skipped:,} valid vectors were skipped"
+        return ""
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         for executor in self._executors.values():
             executor.close()
-        if self._outcomes == {False} and session.exitstatus == pytest.ExitCode.OK:
+        if self._too_little_ran() and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._outcomes == {False}:
-            terminalreporter.line("opsweep: nothing was run, as every vector was skipped; -rs says why")
+        if why := self._too_little_ran():
+            terminalreporter.line(f"opsweep: {why}; -rs says why")
 
 
 class SweepFile(pytest.File):
@@ -124,7 +142,8 @@ class SweepFile(pytest.File):
 
     def collect(self) -> Iterable[pytest.Collector]:
         try:
-            self.sweep: Sweep = load_sweep(self.sweeps.folder, self.module_name)
+            with restored_state():
+                self.sweep: Sweep = load_sweep(self.sweeps.folder, self.module_name)
         except NotASweep:
             return []
         except InputError as error:
@@ -136,6 +155,9 @@ class SweepFile(pytest.File):
         try:
             backend = choose_backend(self.sweeps.request.backend, self.sweep, self.sweeps.folder)
             self.executor = self.sweeps.executor(backend)
+            visit = ExitStack()
+            visit.enter_context(self.executor.visiting())
+            self.addfinalizer(visit.close)
             self.executor.set_up(self.module_name)
         except Unsupported as error:
             raise pytest.skip.Exception(f"unsupported: {error}", _use_item_location=True) from None

@@ -1,8 +1,11 @@
-"""Defaults for a project: an `OPSWEEP_*` variable, else `[tool.opsweep]` in the nearest pyproject.toml."""
+"""Defaults for a project: an `OPSWEEP_*` variable, else `[tool.opsweep]` of the nearest pyproject.toml."""
 
 import getpass
 import os
+import stat
 import sys
+from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
@@ -27,10 +30,12 @@ class Settings(msgspec.Struct, frozen=True):
 
 def settings() -> Settings:
     here = Path.cwd()
-    file = next(
-        (path for folder in (here, *here.parents) if (path := folder / "pyproject.toml").is_file()), None
-    )
-    table = _read(file) if file else {}
+    files = [path for folder in (here, *here.parents) if (path := folder / "pyproject.toml").is_file()]
+    table = next(filter(None, map(_read, files)), {})
+    if found_sweeps := next(
+        (path for each in enclosing(here) if os.path.isdir(path := each / "sweeps")), None
+    ):
+        table.setdefault("sweeps", str(found_sweeps))
     for name in Settings.__struct_fields__:
         if name != "elastic" and (value := os.environ.get(f"OPSWEEP_{name.upper()}")):
             table[name] = value
@@ -39,6 +44,20 @@ def settings() -> Settings:
     except msgspec.ValidationError as error:
         raise InputError(f"bad setting in [tool.opsweep] or an OPSWEEP_* variable: {error}") from None
     return found if found.tag else msgspec.structs.replace(found, tag=user_name())
+
+
+def is_public(folder: Path) -> bool:
+    """Whether it is one like `/tmp`, whose files may be anybody's."""
+    return bool(folder.stat().st_mode & stat.S_ISVTX)
+
+
+def enclosing(folder: Path) -> Iterator[Path]:
+    """A folder and those above it that may be its project's: up to its repository, and no public one."""
+    yield folder
+    for below, above in pairwise((folder, *folder.parents)):
+        if os.path.isdir(below / ".git") or is_public(above):
+            return
+        yield above
 
 
 def user_name() -> str:

@@ -88,13 +88,6 @@ def test_every_kind_fails_in_a_clone_and_passes_once_fixed(failed, tmp_path):
     assert not (clone.root / "results").exists()
 
 
-def test_a_missing_module_gives_a_warning_and_the_catalogs_op(failed, tmp_path):
-    done = failed("repro", "--module-name", "overflow", "--sweeps", tmp_path)
-    assert "can't load the module overflow" in done.stderr
-    assert "torch.exp2(a)" in done.stdout
-    assert "import opsweep" not in done.stdout and "from opsweep" not in done.stdout
-
-
 def test_limit_says_what_it_left_out(failed):
     done = failed("repro", "--module-name", "own", "--limit", "2")
     assert done.stdout.count("def test_") == 2
@@ -109,5 +102,5 @@ def test_expected_failures_count_where_there_are_no_others(failed):
 
 def test_refusals(failed):
     assert "no failure matches" in failed.error("repro", "--module-name", "fine")
-    assert "is a sweep module" in failed.error("repro", "--module-name", "own", "-o", "sweeps/fine.py")
+    assert "holds something else" in failed.error("repro", "--module-name", "own", "-o", "sweeps/fine.py")
     assert "parameters" in (failed.root / "sweeps/fine.py").read_text()

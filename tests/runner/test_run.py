@@ -37,20 +37,20 @@ def by(records, *keys):
 def test_statuses_kinds_and_figures(project):
     project.sweep("m", VERDICTS)
     project.env["OPSWEEP_BACKEND"] = "tensix"  # which knows what running out of L1 looks like
-    assert "next: opsweep triage" in project("run", status=1).stderr
+    assert "opsweep triage" in project("run", status=2).stderr
     found = by(project.json("query", "detail"), "suite", "how")
     assert {key: (each["status"], each["kind"]) for key, each in found.items()} == {
         ("nightly", "right"): ("PASS", None),
         ("nightly", "wrong"): ("FAIL_ASSERT_EXCEPTION", "mismatch"),
         ("nightly", "raises"): ("FAIL_ASSERT_EXCEPTION", "exception"),
-        ("nightly", "nonsense"): ("FAIL_ASSERT_EXCEPTION", "exception"),
+        ("nightly", "nonsense"): ("NOT_RUN", "module"),
         ("nightly", "memory"): ("FAIL_L1_OUT_OF_MEM", "exception"),
         ("nightly", "skips"): ("NOT_RUN", "unsupported"),
         ("nightly", "ruled out"): ("NOT_RUN", "invalid"),
         ("xfail", "right"): ("XPASS", None),
         ("xfail", "wrong"): ("XFAIL", "mismatch"),
         ("xfail", "raises"): ("XFAIL", "exception"),
-        ("xfail", "nonsense"): ("FAIL_ASSERT_EXCEPTION", "exception"),
+        ("xfail", "nonsense"): ("NOT_RUN", "module"),
         ("xfail", "memory"): ("XFAIL", "exception"),
         ("xfail", "skips"): ("NOT_RUN", "unsupported"),
         ("xfail", "ruled out"): ("NOT_RUN", "invalid"),
@@ -63,7 +63,7 @@ def test_statuses_kinds_and_figures(project):
 
     project.write("fixed", "")
     shards = [project.json("run", "--failed", "--shard", part) for part in ("1/2", "2/2")]
-    assert sum(each["total"] for each in shards[1]) == 5 > sum(each["total"] for each in shards[0])
+    assert sum(each["total"] for each in shards[1]) == 3 >= sum(each["total"] for each in shards[0])
     assert project.json("query", "failures") == []
     assert "no failure" in project.error("run", "--failed")
 

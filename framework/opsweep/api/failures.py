@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -144,8 +143,6 @@ def reproduce(
             from opsweep.analysis.issue import write_issue
 
             text = write_issue(opened, template, folder, failures[0], text)
-    for warning in repro.warnings:
-        log.warning(f"warning: {warning}")
     if output:
         _save(Path(output), text)
     return Reproduced(text, failures)
@@ -161,10 +158,10 @@ def _first_failure(store: Store, selection: Selection, verb: str) -> Result:
 
 
 def _save(path: Path, text: str) -> None:
-    """A repro may replace an earlier one, but never a sweep module."""
+    """A file that is there may be someone's work, or the only test of another bug."""
     try:
-        if path.is_file() and re.search(rb"^parameters\b", path.read_bytes(), re.MULTILINE):
-            raise InputError(f"{path} is a sweep module; choose another file for the repro")
+        if path.is_file() and path.read_bytes() not in (b"", text.encode()):
+            raise InputError(f"{path} exists and holds something else; delete it, or choose another file")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
     except OSError as error:

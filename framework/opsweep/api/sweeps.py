@@ -121,6 +121,7 @@ def run(
     repeat: int = 1,
     timeout: float | None = None,
     skip_on_timeout: bool = False,
+    allow_unsupported: bool = False,
     resume: bool = False,
     run_id: str | None = None,
     shard: tuple[int, int] | None = None,
@@ -166,6 +167,7 @@ def run(
             device_perf=device_perf,
             watcher=watcher,
             skip_on_timeout=skip_on_timeout,
+            allow_unsupported=allow_unsupported,
         )
         report = run_sweeps(
             _open(stack, flags.store(text(store)) if flags else store, dry_run),

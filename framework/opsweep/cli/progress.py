@@ -91,16 +91,18 @@ class ShownProgress(Progress):
             say(f"error: {broken:,} could not be run, for a mistake in the sweep and not in the op")
             for module, message in islice(self._mistakes.items(), _MISTAKES_SHOWN):
                 say(f"  {module}: {hide_secrets(message).strip()[:600]}")
-        elif not down and totals["not_run"] == totals["total"] and report.exit_status == 2:
-            say(
-                "error: nothing was run"
-                + "".join(f"; {kind}: {hide_secrets(why)}" for kind, why in self.first_not_run.items())
-            )
+        elif not down and not report.interrupted and report.untested:
+            reasons = "".join(f"; {kind}: {hide_secrets(why)}" for kind, why in self.first_not_run.items())
+            say(f"error: {report.untested}{reasons}")
+            if report.count(lambda each: each.status != "NOT_RUN"):
+                say("  if that is as it should be, add --allow-unsupported")
+        if report.missing and not report.interrupted:
+            say(f"error: {report.missing:,} vector(s) have no result")
         if report.errors:
             say(f"error: {len(report.errors)} broken module(s) or suite(s) did not run; see above")
         for line in report.undelivered.splitlines():
             say(f"error: {line}")
-        if down or report.interrupted:
+        if down or report.interrupted or report.missing:
             steps = [["run", "--resume", *run]]
         elif report.undelivered:
             steps = [["sync"]]

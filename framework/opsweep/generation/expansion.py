@@ -22,6 +22,7 @@ from opsweep.errors import InputError, unknown
 from opsweep.generation.thinning import Row, Thinning, sample_rows
 from opsweep.model import Suite, Vector
 from opsweep.modules import Axis, Sweep, SweepFolder, load_sweep
+from opsweep.modules.sources import code_of
 from opsweep.values import suite_hash
 from opsweep.values.identity import ID_MASK
 
@@ -79,6 +80,8 @@ class ModuleInfo(Struct, frozen=True):
     suites: tuple[str, ...]
     packages: tuple[str, ...]
     """The paths of the project's own packages that it imports."""
+    code: dict[str, list[str]]
+    """By name, the files and folders of all that it imports."""
 
 
 def expand_module(
@@ -89,7 +92,9 @@ def expand_module(
     tag: str,
 ) -> tuple[ModuleInfo, list[Expansion | InputError]]:
     """Expand the suites in `only`; all of them if it is empty, none if it is None."""
+    earlier = set(sys.modules)
     sweep = load_sweep(folder, name)
+    loaded = sys.modules.keys() - earlier
     if sweep.backend and sweep.backend not in backend_names():
         raise unknown("backend", sweep.backend, backend_names())
     preload = [library for library in SLOW_IMPORTS if library in sys.modules]
@@ -98,9 +103,18 @@ def expand_module(
     elif _USES_NUMERICS.search(folder.file(name).read_bytes()):
         preload.append("opsweep.comparison:warm_up")
     has_fixture = hasattr(sweep.module, "mesh_device_fixture")
-    packages = _project_packages(folder)
+    code = code_of(folder, folder.file(name), loaded)
+    roots = {*folder.checkout.paths, str(folder.path.parent)}
+    packages = tuple(path for paths in code.values() for path in paths if os.path.dirname(path) in roots)
     info = ModuleInfo(
-        name, sweep.backend, sweep.declarative, has_fixture, tuple(preload), tuple(sweep.suites), packages
+        name,
+        sweep.backend,
+        sweep.declarative,
+        has_fixture,
+        tuple(preload),
+        tuple(sweep.suites),
+        packages,
+        code,
     )
     expansions: list[Expansion | InputError] = []
     for suite in sweep.suites:
@@ -111,15 +125,6 @@ def expand_module(
             except InputError as error:
                 expansions.append(InputError(f"suite {suite!r}: {error}"))
     return info, expansions
-
-
-def _project_packages(folder: SweepFolder) -> tuple[str, ...]:
-    roots = {*folder.checkout.paths, str(folder.path.parent)}
-    specs = [
-        getattr(module, "__spec__", None) for name, module in list(sys.modules.items()) if "." not in name
-    ]
-    places = [spec.submodule_search_locations or [spec.origin or ""] for spec in specs if spec]
-    return tuple(path for paths in places for path in paths if os.path.dirname(path) in roots)
 
 
 def expand_suite(sweep: Sweep, name: str, thinning: Thinning, tag: str) -> Expansion:

@@ -1,6 +1,5 @@
 """Bringing a store's suites up to date with their modules."""
 
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -18,11 +17,11 @@ from opsweep.generation.thinning import Thinning
 from opsweep.isolation import Template, call_each, cpu_count
 from opsweep.model import Selection, Suite
 from opsweep.modules import NotASweep, SweepFolder
+from opsweep.modules.sources import imported_names
 from opsweep.settings import settings
 from opsweep.store import Store
 
 EXPANSION_TIMEOUT = 900.0
-_IMPORT = re.compile(rb"^[ \t]*(?:import ([\w, ]+)|from (\w+))", re.MULTILINE)
 _Expanded = Iterator[tuple[ModuleInfo, list[Expansion]]]
 
 
@@ -110,6 +109,7 @@ def _expand(
     template: Template, folder: SweepFolder, calls: list[tuple], named: Sequence[str], done: Generation
 ) -> _Expanded:
     """Each module is imported in a fresh child, so that none can disturb another, or the controller."""
+    template.prefer(folder.checkout.paths)
     template.preload(folder.checkout.preload)
 
     def announced() -> Iterator[tuple]:
@@ -136,12 +136,9 @@ def _expand(
 def _evident_imports(folder: SweepFolder, name: str) -> list[str]:
     """What the module's source imports. The child would tell, but only after paying for it once more."""
     try:
-        statements = _IMPORT.findall(folder.file(name).read_bytes())
+        imported = imported_names(folder.file(name).read_bytes())
     except (InputError, OSError):  # the child reports it
         return []
-    imported = {
-        each.decode() for pair in statements for each in re.findall(rb"(?:^|,) *(\w+)", b"".join(pair))
-    }
     others = imported - {*SLOW_IMPORTS, *sys.stdlib_module_names, "opsweep"}
     found = [library for library in SLOW_IMPORTS if library in imported]
     return found + sorted(others & _backend_libraries()) if others else found

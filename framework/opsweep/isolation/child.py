@@ -9,6 +9,7 @@ import io
 import mmap
 import os
 import pickle
+import select
 import signal
 import socket
 import sys
@@ -27,17 +28,26 @@ _SHARED_BYTES = 64
 _PIPE_BYTES = 2**20
 
 
+def _out_of_the_way(file: int) -> int:
+    """Moves a descriptor above those that code which tidies up tends to close."""
+    limit = min(os.sysconf("SC_OPEN_MAX"), 1024)
+    moved = fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, limit - 8)
+    os.close(file)
+    return moved
+
+
 class Link:
     def __init__(self, connection: int, stream: int, output: int, shared: int) -> None:
-        for file in (connection, stream):
-            os.set_inheritable(file, False)
-        self.connection = Connection(connection)
+        self.connection = Connection(_out_of_the_way(connection))
         self.shared = memoryview(mmap.mmap(shared, _SHARED_BYTES)).cast("d")
-        self._stream = os.fdopen(stream, "wb")
-        self._output = output
-        os.close(shared)
-        os.dup2(output, 1)
-        os.dup2(output, 2)
+        self._stream = os.fdopen(_out_of_the_way(stream), "wb")
+        self._output = _out_of_the_way(output)
+        os.dup2(self._output, 1)
+        os.dup2(self._output, 2)
+        # `shared` stays open among the low numbers, to show whether anything has closed those.
+        self._usual_files = select.poll()
+        for file in (0, 1, 2, shared):
+            self._usual_files.register(file, 0)
         for text in (sys.stdout, sys.stderr):
             assert isinstance(text, io.TextIOWrapper)
             text.reconfigure(line_buffering=True, errors="backslashreplace")
@@ -47,6 +57,10 @@ class Link:
         data = pickle.dumps(item)
         self._stream.write(len(data).to_bytes(4, "big") + data)
         self._stream.flush()
+
+    def files_intact(self) -> bool:
+        """False once the standard streams, or descriptors wholesale, have been closed."""
+        return not (self._usual_files.poll(0) or sys.__stdout__.closed or sys.__stderr__.closed)  # type: ignore[union-attr]
 
     def forget_output(self) -> None:
         if os.lseek(self._output, 0, os.SEEK_END):

@@ -48,12 +48,15 @@ class _Forker:
                     self._reap()
                 else:
                     action, *arguments = self._owner.recv()
-                    {"preload": self._preload, "fork": self._fork, "signal": self._signal}[action](*arguments)
+                    getattr(self, f"_{action}")(*arguments)
         except (EOFError, ConnectionError):
             pass
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             self._end_all()
+
+    def _prefer(self, *paths: str) -> None:
+        sys.path[:] = dict.fromkeys([*paths, *sys.path])
 
     def _preload(self, *names: Any) -> None:
         gc.disable()  # imports make many objects and no garbage

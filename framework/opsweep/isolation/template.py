@@ -53,6 +53,10 @@ class Template:
                 start_new_session=True,  # Ctrl-C is the owner's to handle
             )
 
+    def prefer(self, paths: Iterable[str]) -> None:
+        """From now on, import from these folders before any other."""
+        self._order("prefer", *paths)
+
     def preload(self, names: Iterable[str]) -> None:
         """Import each `module`, or call each `module:function`, once, for all later children."""
         self._order("preload", *names)

@@ -8,6 +8,7 @@ from typing import Any
 
 from opsweep.errors import InputError
 from opsweep.values import Objects, dumps, fragment, fragment_hash
+from opsweep.values.codec import has_twin
 
 MAX_AXIS_VALUES = 10_000_000
 
@@ -81,9 +82,20 @@ def _read_axis(key: Any, values: Any, objects: Objects, drained: dict[int, list[
         parts = value if len(names) > 1 else (value,)
         if not isinstance(parts, list | tuple) or len(parts) != len(names):
             raise InputError(f"axis {key!r} needs {len(names)} values in each entry, not {_brief(value)}")
+        if used_up := next((part for part in parts if isinstance(part, Iterator)), None):
+            raise InputError(
+                f"axis {key!r} holds the iterator {_brief(used_up)}, which the first vector would use up; "
+                "make a list of it"
+            )
         texts = [fragment(name, dumps(part, objects)) for name, part in zip(names, parts, strict=True)]
         by_fragments.setdefault(tuple(texts), value)
-    order = sorted(by_fragments) if isinstance(values, set | frozenset) else list(by_fragments)
+    order = list(by_fragments)
+    if isinstance(values, set | frozenset):
+        order.sort()
+        if any(has_twin(text) for texts in order for text in texts):
+            raise InputError(
+                f"only their order tells the values of axis {key!r} apart; use a list, not a set"
+            )
     return Axis(names, [by_fragments[texts] for texts in order], order)
 
 

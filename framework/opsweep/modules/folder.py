@@ -1,6 +1,8 @@
 """The folder of sweep modules. Nothing here runs a module's code."""
 
 import os
+import re
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -8,10 +10,11 @@ from types import ModuleType
 from msgspec import Struct
 
 from opsweep.errors import InputError, unknown
-from opsweep.settings import settings
+from opsweep.settings import enclosing, is_public, settings
 
 _STANDALONE = {"yaml": "opsweep.tenstorrent.ttmetal.standalone"}
 """By the first part of a name, the module of vectors that state everything themselves and have no file."""
+_ROOT_MARKS = ("pyproject.toml", "setup.py", ".git")
 
 
 class Checkout(Struct, frozen=True):
@@ -23,7 +26,7 @@ class Checkout(Struct, frozen=True):
     sweeps: str
     """The folder that holds the modules."""
     paths: tuple[str, ...] = ()
-    """For the front of `sys.path`."""
+    """For the front of `sys.path`, so that the project's files win over an installed copy."""
     root: str | None = None
     """The working directory while a module is imported, for those that read files by a relative path."""
     backend: str | None = None
@@ -47,24 +50,59 @@ class SweepFolder(Struct, frozen=True):
         return Path(self.checkout.sweeps)
 
     def names(self) -> list[str]:
-        """The dotted name of each Python file, but for those under a name that starts with `_` or `.`."""
-        names = []
-        for folder, subfolders, files in os.walk(self.path):
-            subfolders[:] = [name for name in subfolders if name[0] not in "_." and "." not in name]
-            parts = Path(folder).relative_to(self.path).parts
-            stems = [name[:-3] for name in files if name.endswith(".py") and name[0] not in "_."]
-            names += [".".join((*parts, stem)) for stem in stems]
+        """The dotted name of each Python file, but for those under a name that starts with `_` or `.`.
+
+        A link that leads nowhere may have held sweeps, so it is listed, for `file` to refuse.
+        """
+        names = set()
+        for file in files_under(self.path, "_."):
+            parts = file.relative_to(self.path).parts
+            if not file.exists() or (file.suffix == ".py" and not _is_dotted_helper(file, parts[:-1])):
+                names.add(".".join(parts).removesuffix(".py"))
         return sorted(names)
 
     def file(self, module: str) -> Path:
         parts = module.split(".")
-        # A file's own name may hold dots. A name from a store or a file must not lead out of the folder.
-        for cut in range(len(parts) - 1, -1, -1) if all(parts) and os.sep not in module else ():
-            if (file := self.path.joinpath(*parts[:cut], ".".join(parts[cut:]) + ".py")).is_file():
-                return file
+        # A name from a store or a file must not lead out of the folder.
+        found = list(_named(self.path, parts)) if all(parts) and os.sep not in module else []
+        if len(found) > 1:
+            raise InputError(f"{found[0]} and {found[1]} have the same dotted name; rename one")
+        for file in found:
+            if not file.exists():
+                raise InputError(f"{file} is a link that leads nowhere")
+            if dotted := [part for part in file.parent.relative_to(self.path).parts if "." in part]:
+                raise InputError(f"Python can't import from the folder {dotted[0]}; rename it without a dot")
+            return file
         if standalone := standalone_module(module):
             return Path(str(standalone.__file__))
         raise unknown("module", module, self.names(), f"in {self.path}")
+
+
+def files_under(folder: Path, skipped: str, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Through links too, but not round in circles, and without names whose first letter is in `skipped`."""
+    if (real := folder.resolve()) not in above:
+        for entry in sorted(os.scandir(folder), key=lambda each: each.name):
+            if entry.name[0] in skipped or entry.name == "__pycache__":
+                continue
+            if os.path.isdir(entry):
+                yield from files_under(Path(entry), skipped, (*above, real))
+            else:
+                yield Path(entry)
+
+
+def _is_dotted_helper(file: Path, folders: tuple[str, ...]) -> bool:
+    return "." in "".join(folders) and not re.search(rb"\bparameters\b", file.read_bytes())
+
+
+def _named(folder: Path, parts: list[str]) -> Iterator[Path]:
+    """What a dotted name may stand for, given that the names of files and folders may hold dots too."""
+    name = ".".join(parts)
+    if os.path.isfile(file := folder / f"{name}.py"):
+        yield file
+    yield from (path for path in (file, folder / name) if os.path.islink(path) and not os.path.exists(path))
+    for cut in range(1, len(parts)):
+        if os.path.isdir(inner := folder / ".".join(parts[:cut])):
+            yield from _named(inner, parts[cut:])
 
 
 def standalone_module(name: str) -> ModuleType | None:
@@ -79,14 +117,24 @@ def bundled_folder() -> Path:
 
 
 def find_folder(sweeps: str | os.PathLike[str] | None = None) -> SweepFolder:
-    """The given folder, else the configured one, else `./sweeps`, else the bundled suites."""
+    """The given folder, else the configured one, else the nearest `sweeps`, else the bundled suites."""
     from importlib.metadata import entry_points
 
-    path = Path(sweeps or settings().sweeps or ("sweeps" if Path("sweeps").is_dir() else bundled_folder()))
+    path = Path(sweeps or settings().sweeps or bundled_folder())
     if not path.is_dir():
         raise InputError(f"the sweeps folder {path} " + ("is a file" if path.exists() else "doesn't exist"))
     path = path.resolve()
     for point in entry_points(group="opsweep.checkouts"):
         if checkout := point.load().recognise(path):
             return SweepFolder(checkout)
-    return SweepFolder(Checkout(str(path)))
+    return SweepFolder(Checkout(str(path), () if path == bundled_folder().resolve() else _import_paths(path)))
+
+
+def _import_paths(sweeps: Path) -> tuple[str, ...]:
+    """Where the project's own code lies: its root, its `src`, and the folder that holds the sweeps."""
+    marked = (each for each in enclosing(sweeps) if any((each / name).exists() for name in _ROOT_MARKS))
+    root = next(marked, sweeps.parent)
+    # Were it in front, a sweep named `copy` or `torch` would hide that library.
+    paths = [each for each in (root, root / "src", sweeps.parent) if each.is_dir() and each != sweeps]
+    paths = [each for each in paths if not is_public(each)]
+    return tuple(dict.fromkeys(map(str, paths)))

@@ -21,11 +21,12 @@ from typing import Any
 from opsweep.errors import InputError
 from opsweep.modules.axes import Axis, read_suites
 from opsweep.modules.folder import Checkout, SweepFolder, standalone_module
+from opsweep.modules.forks import ForkGuard
 from opsweep.modules.seeding import seed_everything
+from opsweep.modules.sources import PACKAGE, refuse_other_copies
 from opsweep.values import Objects, dumps, loads
 
 DEFAULT_TIMEOUT = 30.0
-PACKAGE = "sweeps"
 _FUNCTIONS = ("run", "kernel", "reference", "invalidate_vector", "mesh_device_fixture")
 _SPELT = (*_FUNCTIONS, "inputs", "canonical")
 
@@ -82,12 +83,13 @@ def load_sweep(folder: SweepFolder, name: str) -> Sweep:
     file, objects = folder.file(name), Objects()
     if (standalone := standalone_module(name)) and str(file) == standalone.__file__:
         return Sweep(name, standalone, {}, objects, DEFAULT_TIMEOUT, standalone.backend)
-    _enter(folder.checkout)
+    enter(folder.checkout)
+    refuse_other_copies(folder.checkout.paths)
     if folder.checkout.prepare:
         resolve_name(folder.checkout.prepare)()
     seed_everything(0)
     try:
-        with _working_in(folder.checkout.root):
+        with _working_in(folder.checkout.root), ForkGuard():
             module = _import(folder, name, file)
             _check_contract(module, file.read_bytes())
             # Generators among the axes run here, so this is part of the import too.
@@ -109,7 +111,8 @@ def load_sweep(folder: SweepFolder, name: str) -> Sweep:
 
 
 @cache
-def _enter(checkout: Checkout) -> None:
+def enter(checkout: Checkout) -> None:
+    """Lets this process import the project's code."""
     sys.path[:0] = checkout.paths
     # At the end, so that a sweep named `copy` or `torch` hides no library.
     sys.path += [str(Path(checkout.sweeps).parent), checkout.sweeps]

@@ -10,15 +10,14 @@ from msgspec import Struct
 
 from opsweep.backends import Backend, BackendOptions, get_backend
 from opsweep.backends.base import Script
-from opsweep.errors import InputError, OpsweepError
+from opsweep.errors import OpsweepError
 from opsweep.inputs import resolve_scalar
 from opsweep.model import Result
-from opsweep.modules import Sweep, SweepFolder, load_sweep, seed_everything
+from opsweep.modules import SweepFolder, load_sweep, seed_everything
 from opsweep.modules.folder import bundled_folder
-from opsweep.modules.loading import DEFAULT_TIMEOUT
 from opsweep.repro.document import Case, statement
 from opsweep.runner.executor import takes_device
-from opsweep.values import dumps, loads
+from opsweep.values import dumps
 from opsweep.values.source import literal, sources
 
 STARTUP_SECONDS = 300
@@ -39,22 +38,16 @@ class Target(Struct, frozen=True):
 class Writer:
     """Writes the tests for failures of one module."""
 
-    def __init__(self, folder: SweepFolder, name: str, beside: Path | None, load: bool) -> None:
+    def __init__(self, folder: SweepFolder, name: str, beside: Path | None) -> None:
         self._folder, self._name, self._beside = folder, name, beside
-        self._sweep: Sweep | None = None
-        self._problem = "it crashed or hung"
-        if load:
-            try:
-                self._sweep = load_sweep(folder, name)
-            except InputError as error:
-                self._problem = str(error)
+        self._sweep = load_sweep(folder, name)
 
     def case(self, failure: Target) -> Case:
         """A test without opsweep where the backend and the values allow it; else one that calls `replay`."""
         with suppress(Exception):  # whatever is wrong, the replay will meet it as the run did
             backend = get_backend(failure.result.backend, BackendOptions(failure.device))
-            own_run = self._sweep and not self._sweep.declarative
-            return self._with_run(failure, backend) if own_run else self._declarative(failure, backend)
+            write = self._declarative if self._sweep.declarative else self._with_run
+            return write(failure, backend)
         return self._replay(failure)
 
     def _declarative(self, failure: Target, backend: Backend) -> Case:
@@ -64,10 +57,10 @@ class Writer:
         from opsweep.trial.functions import own_parts
 
         result = failure.result
-        values = self._sweep.values(result.params) if self._sweep else loads(result.params)
-        own = own_parts(self._sweep.module if self._sweep else None)
+        values = self._sweep.values(result.params)
+        own = own_parts(self._sweep.module)
         seed_everything(result.data_seed or 0)
-        plan = trial.plan(values, result.data_seed or 0, self._sweep.module if self._sweep else None)
+        plan = trial.plan(values, result.data_seed or 0, self._sweep.module)
         given = {
             axis: resolve_scalar(values[axis], axis, plan.data_seed) for axis in taken_by_inputs(values, own)
         }
@@ -87,12 +80,9 @@ class Writer:
             if failure.fatal:
                 case.body.append("faulthandler.cancel_dump_traceback_later()")
             declarative.write_verdict(case, call, backend)
-        if self._sweep is None:
-            case.warning = self._unloaded("this test takes it to have no `kernel`, `reference` or `run`")
         return case
 
     def _with_run(self, failure: Target, backend: Backend) -> Case:
-        assert self._sweep is not None
         result, script = failure.result, backend.device_script()
         arguments, needs = sources(result.params)
         if script is None or "lookup" in needs or self._has_fixture:
@@ -135,20 +125,15 @@ class Writer:
                 place = [f"sweeps={self._constant(case)}"]
             if failure.fatal:
                 keywords["timeout"] = self._timeout(failure)
-            if self._sweep is None:
-                case.warning = self._unloaded("this test needs it")
         case.body.append(statement("replay", [f"params={params}", *place], keywords))
         return case
 
     @property
     def _has_fixture(self) -> bool:
-        return self._sweep is not None and hasattr(self._sweep.module, "mesh_device_fixture")
-
-    def _unloaded(self, consequence: str) -> str:
-        return f"can't load the module {self._name} ({self._problem}); {consequence}"
+        return hasattr(self._sweep.module, "mesh_device_fixture")
 
     def _timeout(self, failure: Target) -> float:
-        return failure.timeout or (self._sweep.timeout if self._sweep else DEFAULT_TIMEOUT)
+        return failure.timeout or self._sweep.timeout
 
     def _constant(self, case: Case) -> str:
         """The sweeps folder: beside the test as it is now, which holds in any clone, or else where it is."""
@@ -197,9 +182,7 @@ def _is_printable(values: Mapping[str, Any]) -> bool:
     return needs <= {"torch"} and texts == {name: literal(value) for name, value in values.items()}
 
 
-def write_cases(
-    folder: SweepFolder, failures: Sequence[Target], beside: Path | None, load: bool
-) -> list[Case]:
-    """The tests for failures of one module. Without `load`, the module is taken not to import."""
-    writer = Writer(folder, failures[0].result.module, beside, load)
+def write_cases(folder: SweepFolder, failures: Sequence[Target], beside: Path | None) -> list[Case]:
+    """The tests for failures of one module."""
+    writer = Writer(folder, failures[0].result.module, beside)
     return [writer.case(failure) for failure in failures]

@@ -31,7 +31,6 @@ class Case(Struct):
     fixtures: list[str] = []
     apart: float = 0
     """If set, the body runs in a process of its own, for at most this many seconds."""
-    warning: str = ""
 
     def uses(self, function: Callable[..., Any]) -> str:
         """Carry one of opsweep's functions or classes along, with all that it needs. Returns its name."""
@@ -68,7 +67,6 @@ def _function(case: Case, name: str, facts: str) -> str:
         *comment(f"{result.module}, suite {result.suite}, vector {result.vector_id}, on {result.backend}"),
         *comment(facts),
         *comment(f"{result.status}: {result.message}"),
-        *comment(case.warning),
     ]
     body, header = "\n".join(case.body), f"_{name}({', '.join(dict.fromkeys(case.fixtures))}):"
     if not case.apart:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from opsweep.errors import InputError
 from opsweep.isolation import ChildFailed, Template, call
 from opsweep.model import Result
 from opsweep.modules import SweepFolder
@@ -16,7 +17,6 @@ from opsweep.runner import Request
 
 class Repro(Struct, frozen=True):
     source: str
-    warnings: list[str]
 
 
 def write_repro(
@@ -41,10 +41,13 @@ def write_repro(
         template = template or stack.enter_context(Template())
         if len(by_module) > 1:
             template.preload(["opsweep.repro.declarative"])
-        for failures in by_module.values():
+        for module, failures in by_module.items():
             seconds = STARTUP_SECONDS + len(failures)
             try:
-                cases += call(template, write_cases, folder, failures, beside, True, timeout=seconds)
-            except ChildFailed:
-                cases += call(template, write_cases, folder, failures, beside, False, timeout=seconds)
-    return Repro(assemble(cases), list(dict.fromkeys(case.warning for case in cases if case.warning)))
+                cases += call(template, write_cases, folder, failures, beside, timeout=seconds)
+            except (InputError, ChildFailed) as error:
+                raise InputError(
+                    f"a repro must run the kernel that failed, but module {module} can't be loaded: {error}\n"
+                    "repair it, or name its folder with --sweeps"
+                ) from None
+    return Repro(assemble(cases))

@@ -55,7 +55,7 @@ def _run(
             )
             with closing(replayer):
                 return replayer.run([task])[0]
-    with closing(Executor.for_replay(folder, backend, options.device)) as executor:
+    with closing(Executor.for_replay(folder, backend, options.device)) as executor, executor.visiting():
         result = executor.run(task)
     if isinstance(executor.error, Exception):
         raise executor.error  # with its own frames, for --pdb

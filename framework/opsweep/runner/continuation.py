@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from opsweep import query
 from opsweep.errors import InputError
 from opsweep.model import Run
+from opsweep.project import project_name
 from opsweep.runner.request import Request
 from opsweep.runner.schedule import Part
 from opsweep.settings import settings
@@ -52,7 +53,10 @@ def _with_id(store: Store, run_id: str) -> Run | None:
 
 def _to_resume(store: Store, request: Request) -> Run | None:
     tag = request.selection.tag or settings().tag
-    fitting = [run for run in reversed(store.runs()) if run.request and run.tag == tag and request.fits(run)]
+    projects = ("", project_name())
+    ours = [run for run in reversed(store.runs()) if run.tag == tag and run.project in projects]
+    started = [run for run in ours if run.request and (run.fingerprints or not run.errors)]
+    fitting = [run for run in started if request.fits(run)]
     # A command that was killed before its run was on record starts afresh.
     if not fitting and not request.stated():
         raise InputError("there is no run to resume")
@@ -72,19 +76,36 @@ def continued(request: Request, run: Run) -> Request:
     return replace(first, shard=request.shard, **paths)
 
 
-def shared_run(store: Store, request: Request, commit: str, parts: list[Part]) -> tuple[str, Run | None]:
+def other_code(run: Run, now: Run) -> str:
+    """How the code that a run tested differs from that of a run which would start `now`; empty if not."""
+    if not run.fingerprints:
+        return "it has no record of its code"
+    theirs, ours = ({"the sweeps": each.commit} | each.commits for each in (run, now))
+    for name, commit in ours.items():
+        if commit and (earlier := theirs.get(name) or commit) != commit:
+            return f"it ran at commit {earlier[:10]} of {name}, not at {commit[:10]}"
+    for module, fingerprint in now.fingerprints.items():
+        if run.fingerprints.get(module, fingerprint) != fingerprint:
+            return f"module {module}, or code that it uses, has changed"
+    return ""
+
+
+def shared_run(store: Store, request: Request, fresh: Run, parts: list[Part]) -> tuple[str, Run | None]:
     """An id that all the shards of one run come to without speaking to each other, and that run if it exists.
 
-    A shard that has results under that id already belongs to a later run of the same command.
+    A shard that has results under that id already, or has other code, belongs
+    to a later run of the same command.
     """
     assert request.shard
     pipeline = [value for name in _PIPELINE_VARIABLES if (value := os.environ.get(name))]
     asked = replace(request.anywhere(), shard=(1, request.shard[1])).stated()
-    same = json.dumps([asked, commit, pipeline or time.strftime("%F", time.gmtime())])
+    same = json.dumps([asked, fresh.commit, pipeline or time.strftime("%F", time.gmtime())])
     size = sum(part.size for part in parts)
     for attempt in count():
         run = _with_id(store, run_id := f"{fragment_hash(f'{same} {attempt}'):016x}"[:12])
-        if run is None or sum(part.size for part in remaining(parts, store, run_id)) == size:
+        if run is None:
+            break
+        if not other_code(run, fresh) and sum(part.size for part in remaining(parts, store, run_id)) == size:
             break
     return run_id, run
 

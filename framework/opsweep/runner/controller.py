@@ -2,23 +2,24 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from opsweep import query
 from opsweep.backends import BackendOptions, get_backend
-from opsweep.errors import InputError
+from opsweep.errors import InputError, OpsweepError
 from opsweep.isolation import Template
 from opsweep.model import FAILURES, Result, Run
-from opsweep.modules import SweepFolder, find_folder
-from opsweep.runner.continuation import continued, earlier_run, remaining, shared_run
+from opsweep.modules import Checkout, SweepFolder, find_folder
+from opsweep.runner.continuation import continued, earlier_run, other_code, remaining, shared_run
 from opsweep.runner.facts import facts
 from opsweep.runner.in_process import InProcess
 from opsweep.runner.job import Job, Workers
@@ -29,6 +30,7 @@ from opsweep.runner.reruns import Reruns
 from opsweep.runner.schedule import Part, Schedule, make_schedule
 from opsweep.settings import settings
 from opsweep.store import Count, Store
+from opsweep.values import fragment_hash
 
 
 class Progress:
@@ -53,6 +55,10 @@ class RunReport:
     """The files that the request's `origin` asked for."""
     planned: list[dict[str, Any]] | None = None
     """Of a dry run: how many `vectors` each `module`, `suite` and `backend` would run."""
+    missing: int = 0
+    """How many of the vectors that it was to run have no result."""
+    of_shard: list[Count] | None = None
+    """The counts of this shard alone, if it has just run from its start."""
 
     def count(self, wanted: Callable[[Count], object] = lambda _: True) -> int:
         return sum(each.results for each in self.counts if wanted(each))
@@ -65,19 +71,33 @@ class RunReport:
         return query.tally(self.counts)
 
     @property
+    def untested(self) -> str:
+        """Why too little has a verdict for the run to count as a pass; empty if enough has."""
+        counts = self.counts if self.of_shard is None else self.of_shard
+        judged = sum(each.results for each in counts if each.status != "NOT_RUN")
+        valid = sum(each.results for each in counts if each.kind != "invalid")
+        # One shard of a small run may well get nothing but invalid vectors.
+        if not judged and "shard" not in self.run.request:
+            return "nothing was run"
+        if mostly_untested(judged, valid - judged) and not self.run.request.get("allow_unsupported"):
+            return f"{valid - judged:,} of {valid:,} valid vectors reached no verdict"
+        return ""
+
+    @property
     def exit_status(self) -> int:
         if self.planned is not None:
             return 2 if self.errors else 0
         if self.interrupted:
             return 130
-        if self.undelivered or self.count(lambda each: each.kind == "infrastructure"):
+        if self.undelivered or self.missing or self.count(lambda each: each.kind == "infrastructure"):
             return 3
-        if self.errors or self.count(lambda each: each.kind == "module"):
-            return 2
-        # One shard of a small run may well get nothing but invalid vectors.
-        if not (self.count(lambda each: each.status != "NOT_RUN") or "shard" in self.run.request):
+        if self.errors or self.count(lambda each: each.kind == "module") or self.untested:
             return 2
         return int(self.count(lambda each: each.status in FAILURES) > 0)
+
+
+def mostly_untested(judged: int, unjudged: int) -> bool:
+    return unjudged > judged
 
 
 def run_sweeps(
@@ -100,45 +120,128 @@ def run_sweeps(
     progress = progress or Progress()
     if in_process and ray:
         raise InputError("choose one of --in-process and --ray")
-    if request.backend:
-        get_backend(request.backend)
-    request = request.absolute()
+    starting = partial(_noting_a_false_start, None if dry_run else store, request, run_id)
+    with starting():
+        start = _prepare(store, template, request, run_id, resume, dry_run)
+    run, request, folder, schedule = start.run, start.request, start.folder, start.schedule
+    if dry_run or not store:
+        planned = [
+            {"module": part.module.name, "suite": part.suite, "backend": part.backend, "vectors": part.size}
+            for part in schedule.parts
+        ]
+        return RunReport(run, [], schedule.errors, planned=planned)
+    recorder, answered = Recorder(store), 0
+    with suppress(KeyboardInterrupt), closing(recorder):
+        for number, (job, parts) in enumerate(_jobs(schedule, folder, request)):
+            with starting() if number == 0 else nullcontext():
+                pool = _workers(replace(job, run_id=run.id), parts, template, workers, in_process, ray)
+            with closing(pool):
+                if number == 0:
+                    store.put_run(run)
+                    _forget_a_false_start(store, run_id)
+                    progress.start(run, schedule)
+                answered += _run_job(pool, parts, request, recorder, progress)
+        recorder.put_run(run := replace(run, finished=time.time()))
+    counts = recorder.counts(run.id)
+    written = schedule.files.write(store, run, resume or bool(request.shard)) if schedule.files else ()
+    missing = schedule.size - answered
+    if not (request.shard or request.failed or recorder.undelivered):
+        missing = max(missing, (run.planned or 0) - sum(each.results for each in counts))
+    return RunReport(
+        run,
+        counts,
+        schedule.errors,
+        interrupted=run.finished is None,
+        undelivered=recorder.undelivered,
+        written=written,
+        missing=max(0, missing),
+        of_shard=recorder.own_counts() if request.shard and not start.resumed else None,
+    )
+
+
+class _Start(NamedTuple):
+    run: Run
+    request: Request
+    folder: SweepFolder
+    schedule: Schedule
+    """Of what is left to do."""
+    resumed: bool = False
+
+
+def _prepare(
+    store: Store | None, template: Template, asked: Request, run_id: str | None, resume: bool, dry_run: bool
+) -> _Start:
+    if asked.backend:
+        get_backend(asked.backend)
+    request = asked.absolute()
     if run := earlier_run(store, request, run_id, resume) if store else None:
         request = continued(request, run)
-    request = replace(
-        request, selection=replace(request.selection, tag=request.selection.tag or settings().tag)
-    )
+    request = _tagged(request)
     folder = find_folder(request.sweeps)
     schedule = make_schedule(store, folder, template, request, dry_run=dry_run)
     if not schedule.parts:
         raise InputError("\n".join(schedule.errors))
-    if dry_run or not store:
-        parts = remaining(schedule.parts, store, run.id) if store and run else schedule.parts
-        planned = [
-            {"module": part.module.name, "suite": part.suite, "backend": part.backend, "vectors": part.size}
-            for part in parts
-        ]
-        return RunReport(run or Run("", time.time()), [], schedule.errors, planned=planned)
-    fresh = _new_run(run_id, folder, request, [job for job, _ in _jobs(schedule, folder, request)])
+    if not store or (dry_run and not run):
+        return _Start(Run("", time.time()), request, folder, schedule)
+    fresh = _new_run(run_id, folder, request, schedule)
     if request.shard and not run and not run_id:
-        run_id, run = shared_run(store, request, fresh.commit, schedule.parts)
-        fresh = replace(fresh, id=run_id)
-    if run:
+        run_id, run = shared_run(store, request, fresh, schedule.parts)
+        fresh, resume = replace(fresh, id=run_id), False
+    if not run:
+        return _Start(fresh, request, folder, schedule)
+    changed = other_code(run, fresh)
+    # Without --resume, a shard runs all its vectors again: no fingerprint sees all that a kernel reads.
+    if resume:
         schedule.parts = remaining(schedule.parts, store, run.id)
-    run = replace(run or fresh, finished=None)
-    recorder = Recorder(store)
-    with suppress(KeyboardInterrupt), closing(recorder):
-        for number, (job, parts) in enumerate(_jobs(schedule, folder, request)):
-            job = replace(job, run_id=run.id)
-            with closing(_workers(job, parts, template, workers, in_process, ray)) as pool:
-                if number == 0:  # only now, so that a wrong device or cluster leaves no empty run behind
-                    store.put_run(run)
-                    progress.start(run, schedule)
-                _run_job(pool, parts, request, recorder, progress)
-        recorder.put_run(run := replace(run, finished=time.time()))
-    counts = recorder.counts(run.id)
-    written = schedule.files.write(store, run, resume or bool(request.shard)) if schedule.files else ()
-    return RunReport(run, counts, schedule.errors, run.finished is None, recorder.undelivered, written)
+    is_over = not schedule.size and (run.finished is not None or request.shard)
+    if resume and not run_id and asked.stated() and (changed or is_over):
+        return _prepare(store, template, asked, None, False, dry_run)
+    if changed:
+        raise InputError(f"run {run.id} tested other code: {changed}; start a new run")
+    run = replace(
+        run,
+        finished=None,
+        fingerprints=run.fingerprints | fresh.fingerprints,
+        errors=fresh.errors,
+        planned=run.planned if request.failed else fresh.planned,
+    )
+    return _Start(run, request, folder, schedule, resume)
+
+
+def _tagged(request: Request) -> Request:
+    return replace(request, selection=replace(request.selection, tag=request.selection.tag or settings().tag))
+
+
+def _false_start_id(run_id: str) -> str:
+    """Never the run's own id, which other shards may be using, or a prefix that might be taken for it."""
+    return f"{fragment_hash(f'false start {run_id!a}'):016x}"[:12]
+
+
+@contextmanager
+def _noting_a_false_start(store: Store | None, request: Request, run_id: str | None) -> Iterator[None]:
+    """Stores a run without results, so that nothing judges the run before in this one's place."""
+    try:
+        yield
+    except BaseException as error:
+        if store:
+            request, now = _tagged(request), time.time()
+            run = Run(
+                _false_start_id(run_id) if run_id else os.urandom(6).hex(),
+                now,
+                now,
+                tag=request.selection.tag or "",
+                request=request.stated(),
+                errors=str(error).splitlines() or [type(error).__name__],
+                **facts(SweepFolder(Checkout(os.getcwd()))),
+            )
+            with suppress(OpsweepError):  # the store may be what failed
+                store.put_run(run)
+        raise
+
+
+def _forget_a_false_start(store: Store, run_id: str | None) -> None:
+    if run_id and any(run.id == _false_start_id(run_id) for run in store.runs()):
+        store.remove_run(_false_start_id(run_id))
 
 
 def _workers(
@@ -157,17 +260,21 @@ def _workers(
 
 def _run_job(
     pool: Workers, parts: list[Part], request: Request, recorder: Recorder, progress: Progress
-) -> None:
-    reruns = Reruns()
+) -> int:
+    """Returns how many tasks got a result."""
+    reruns, answered = Reruns(), 0
     for results in pool.run(chain.from_iterable(part.tasks() for part in parts)):
+        answered += len(results)
         recorder.add(results)
         progress.advance(results)
         if request.repeat > 1 and request.selection.data_seed is None:
             reruns.note(results)
     recorder.add(list(reruns.run(pool)))
+    return answered
 
 
-def _new_run(run_id: str | None, folder: SweepFolder, request: Request, jobs: Sequence[Job]) -> Run:
+def _new_run(run_id: str | None, folder: SweepFolder, request: Request, schedule: Schedule) -> Run:
+    jobs = [job for job, _ in _jobs(schedule, folder, request)]
     backends = {job.backend: get_backend(job.backend, job.options) for job in jobs}
     devices = {request.device or backend.arch for backend in backends.values()}
     return Run(
@@ -178,7 +285,9 @@ def _new_run(run_id: str | None, folder: SweepFolder, request: Request, jobs: Se
         device=",".join(sorted(devices - {""})),
         seed=request.seed or 0,
         request=request.stated(),
-        **facts(folder, chain.from_iterable(backend.libraries for backend in backends.values())),
+        errors=schedule.errors,
+        planned=schedule.planned,
+        **facts(folder, schedule.parts),
     )
 
 

@@ -19,11 +19,14 @@ from msgspec.structs import replace
 
 from opsweep.backends import BackendOptions, get_backend
 from opsweep.comparison.log import FailureLog
-from opsweep.errors import InfrastructureError, InputError, Unsupported
+from opsweep.errors import InfrastructureError, InputError, OpsweepError, Unsupported
 from opsweep.model import Failure, Kind, Outcome, Result, Task
 from opsweep.model.failure import Phase, Symptom
 from opsweep.modules import Sweep, SweepFolder, load_sweep, seed_everything
-from opsweep.modules.loading import DEFAULT_TIMEOUT, PACKAGE
+from opsweep.modules.forks import ForkGuard
+from opsweep.modules.loading import DEFAULT_TIMEOUT, enter
+from opsweep.modules.process_state import restored_state
+from opsweep.runner.blame import is_missing_code, is_opsweeps, is_the_sweeps, passed_through_the_sweep
 from opsweep.runner.job import Job
 from opsweep.runner.returns import read_return
 from opsweep.values import Objects
@@ -85,7 +88,8 @@ class Executor:
     def __init__(
         self, job: Job, watch: Callable[[Activity, float], None] = lambda _activity, _seconds: None
     ) -> None:
-        self._job, self._watch = job, watch
+        self._job, self._watch, self._guard = job, watch, ForkGuard()
+        enter(job.folder.checkout)
         self.backend = get_backend(job.backend, job.options)
         self.backend.untimed = self._untimed
         os.environ.update(self.backend.environment())
@@ -103,6 +107,7 @@ class Executor:
         self._activity = Activity.IDLE
         self._arch = self.backend.arch
         self._timeout = self._deadline = 0.0
+        self._directory = "."
 
     @classmethod
     def for_replay(cls, folder: SweepFolder, backend: str, device: str | None, arch: str = "") -> "Executor":
@@ -122,14 +127,16 @@ class Executor:
         except Unsupported as error:
             self._watch(Activity.IDLE, 0)
             return self._job.result(task, self._outcome_of(error), self._arch)
-        if self._job.perf:
-            self._attempt(sweep, task)
         start = time.perf_counter()
         outcome = self._attempt(sweep, task)
+        if self._job.perf and outcome.status == "PASS":
+            start = time.perf_counter()
+            outcome = self._attempt(sweep, task)
+        elif self._job.perf:
+            outcome = replace(outcome, e2e_ms=None)  # it wasn't warmed up
         seconds = time.perf_counter() - start
         self._watch(Activity.IDLE, 0)
-        # A mistake in the module is not the failure that an xfail suite expects.
-        if task.vector.suite.startswith("xfail") and not isinstance(self.error, InputError):
+        if task.vector.suite.startswith("xfail") and not is_missing_code(self.error):
             if outcome.status == "PASS":
                 outcome = replace(outcome, status="XPASS")
             elif outcome.kind in ("mismatch", "exception", "memory"):
@@ -139,6 +146,20 @@ class Executor:
     def close(self) -> None:
         self._sweep = self._opener = None
         self._opened.close()
+
+    @contextmanager
+    def visiting(self) -> Iterator[None]:
+        """Encloses one module's vectors in a process that goes on to others, and undoes what it did to it."""
+        with suppress(OpsweepError):  # `set_up` says so again
+            self.prepare()
+        with restored_state():
+            try:
+                yield
+            finally:
+                if self._opener != self.backend.open:
+                    self.close()
+                self._sweep = None
+                self._sweeps.clear()
 
     def prepare(self) -> None:
         if not self._prepared:
@@ -170,6 +191,7 @@ class Executor:
                 )
                 self._opener, self._arch = opener, self.backend.arch
         self._sweep, self._timeout = sweep, self._job.timeout or sweep.timeout
+        self._directory = os.getcwd()
         return sweep
 
     @contextmanager
@@ -186,14 +208,17 @@ class Executor:
         self.compared.clear()
         self._enter("inputs" if sweep.declarative else "kernel")
         try:
-            outcome = self._call(sweep, task)
+            with self._guard:
+                outcome = self._call(sweep, task)
         except (KeyboardInterrupt, bdb.BdbQuit):
             raise
         except BaseException as error:
             self.error, outcome = error, self._outcome_of(error)
+        os.chdir(self._directory)
         return self.backend.finish(outcome, self.device)
 
     def _enter(self, phase: Phase) -> None:
+        self._guard.end_a_fork()
         self._activity, seconds = _ACTIVITIES[phase], self._timeout
         if phase != "kernel":
             # A float64 reference is far slower than its kernel, and judging may run it some twenty times.
@@ -229,9 +254,14 @@ class Executor:
         message, trace = _describe(error), _trace(error)
         if isinstance(error, InfrastructureError):
             return Outcome("NOT_RUN", "infrastructure", message, trace)
+        folder = self._job.folder.path
         if self._activity is not Activity.KERNEL:
-            blamed = isinstance(error, InputError) or _passed_through_a_module(error)
+            blamed = isinstance(error, InputError) or passed_through_the_sweep(error, folder)
             return outside_the_kernel(self._activity, "exception", message, trace, blamed)
+        if is_opsweeps(error):
+            return outside_the_kernel(Activity.JUDGING, "exception", message, trace)
+        if is_the_sweeps(error, folder):
+            return Outcome("NOT_RUN", "module", message, trace, failure=Failure("exception"))
         if isinstance(error, SystemExit):
             return Outcome("FAIL_CRASH_HANG", "crash", f"the vector called exit({error.code!r})", trace)
         asserted = next(
@@ -264,11 +294,6 @@ def takes_device(module: ModuleType) -> bool:
     except ValueError:  # written in C
         return True
     return "device" in accepted or any(each.kind == each.VAR_KEYWORD for each in accepted.values())
-
-
-def _passed_through_a_module(error: BaseException) -> bool:
-    frames = traceback.walk_tb(error.__traceback__)
-    return any(frame.f_globals.get("__name__", "").startswith(f"{PACKAGE}.") for frame, _ in frames)
 
 
 def _describe(error: BaseException) -> str:

@@ -1,36 +1,103 @@
-"""The circumstances of a run: commit, host and library versions."""
+"""The circumstances of a run: the code that it tests, its commits, the host and library versions."""
 
+import hashlib
+import json
 import os
 import platform
-import subprocess
+import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import opsweep
+from opsweep.backends import get_backend
+from opsweep.generation.expansion import SLOW_IMPORTS
 from opsweep.modules.folder import SweepFolder, bundled_folder
+from opsweep.modules.sources import NATIVE_SUFFIXES, digest_of, is_installed, locate
+from opsweep.project import commit_order, git, project_name
+from opsweep.runner.schedule import Part
 from opsweep.settings import user_name
 
+_COMMIT = re.compile(r"(?:commit_id|git_version)\W+([0-9a-f]{40})")
 
-def facts(folder: SweepFolder, libraries: Iterable[str]) -> dict[str, Any]:
-    """Fields for a `Run`. The commit is that of the checkout which holds the sweeps."""
+
+def facts(folder: SweepFolder, parts: Iterable[Part] = ()) -> dict[str, Any]:
+    """Fields for a `Run`. Its `commit` is that of the checkout which holds the sweeps."""
+    code: dict[str, dict[str, list[str]]] = {}
+    libraries: dict[str, list[str]] = {}
+    for part in parts:
+        for name in get_backend(part.backend).libraries:
+            libraries[name] = libraries.get(name) or locate(name, folder.checkout.paths)
+            code.setdefault(part.module.name, {})[name] = libraries[name]
+        code.setdefault(part.module.name, {}).update(part.module.code)
     versions = {"opsweep": opsweep.__version__, "python": platform.python_version()}
-    for library in sorted({"numpy", *libraries}):
-        with suppress(metadata.PackageNotFoundError):
-            versions[library] = metadata.version(library)
+    versions |= {name: version for name in sorted({"numpy", *libraries}) if (version := _version(name))}
     checkout = Path.cwd() if folder.path == bundled_folder().resolve() else folder.path
-    return {"host": platform.node(), "user": user_name(), "versions": versions, **_git(checkout)}
+    places = {name: paths[0] for used in code.values() for name, paths in used.items() if paths}
+    others = {name: _repository(Path(path)) for name, path in places.items() if not is_installed(path)}
+    repositories = {name: path for name, path in others.items() if path and path != _repository(checkout)}
+    heads = {path: commit_order(path) for path in {checkout, *repositories.values()}}
+    commits = {name: commit for name, path in repositories.items() for commit in heads[path]}
+    commits |= {name: commit for name in sorted(libraries) if (commit := _installed_commit(name, places))}
+    return {
+        "host": platform.node(),
+        "user": user_name(),
+        "project": project_name(),
+        "versions": versions,
+        "fingerprints": _fingerprints(code, heads),
+        "commits": commits,
+        "commit_order": {commit: order for head in heads.values() for commit, order in head.items()},
+        **_status(checkout),
+    }
 
 
-def _git(folder: Path) -> dict[str, Any]:
-    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
-    try:
-        output = subprocess.run(command, cwd=folder, capture_output=True, timeout=30).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return {}
-    lines = os.fsdecode(output).splitlines()
+def _fingerprints(code: dict[str, dict[str, list[str]]], checkouts: Iterable[Path]) -> dict[str, str]:
+    """No import shows which native sources a kernel is built from, so any uncommitted edit counts."""
+    native = [f":(top)*{suffix}" for suffix in NATIVE_SUFFIXES]
+    diffs = (git("diff-index", "--patch", "HEAD", "--", *native, folder=each) for each in checkouts)
+    edits = sorted(filter(None, diffs))
+
+    @cache
+    def digest(name: str, path: str) -> str:
+        # These are too large to read for each run, and nobody edits them where they are installed.
+        return _version(name) if name in SLOW_IMPORTS and is_installed(path) else digest_of(path)
+
+    def fingerprint(used: dict[str, list[str]]) -> str:
+        digests = {name: sorted({digest(name, path) for path in paths}) for name, paths in used.items()}
+        text = json.dumps([opsweep.__version__, edits, digests], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    return {module: fingerprint(used) for module, used in code.items()}
+
+
+def _version(library: str) -> str:
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.version(library)
+    return ""
+
+
+def _repository(path: Path) -> Path | None:
+    path = path.resolve()
+    return next((each for each in (path, *path.parents) if os.path.exists(each / ".git")), None)
+
+
+def _installed_commit(library: str, places: dict[str, str]) -> str:
+    """What pip noted when it installed the library from a repository, or what torch's build did."""
+    if not is_installed(places.get(library, "")):
+        return ""
+    with suppress(metadata.PackageNotFoundError, OSError):
+        noted = metadata.distribution(library).read_text("direct_url.json") or ""
+        found = _COMMIT.search(noted) or _COMMIT.search(Path(places[library], "version.py").read_text())
+        return found[1] if found else ""
+    return ""
+
+
+def _status(folder: Path) -> dict[str, Any]:
+    options = "--porcelain=v2", "--branch", "--untracked-files=no"
+    lines = git("--no-optional-locks", "status", *options, folder=folder)
     header = dict(line[2:].split(" ", 1) for line in lines if line.startswith("# "))
     return {
         "commit": header.get("branch.oid", "").replace("(initial)", ""),

@@ -1,7 +1,7 @@
 """A pool of worker processes, and the one loop that turns what happens to them into results."""
 
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import wait
@@ -14,6 +14,7 @@ from opsweep.backends import get_backend
 from opsweep.errors import InfrastructureError, InputError
 from opsweep.isolation import Template, cpu_count, thread_limits
 from opsweep.model import Outcome, Result, Task
+from opsweep.runner.backlog import Backlog
 from opsweep.runner.executor import SETUP_TIMEOUT, Activity, SetupFailed, outside_the_kernel
 from opsweep.runner.job import Job
 from opsweep.runner.worker import Signal
@@ -46,9 +47,9 @@ class Pool:
         self._module_failures: Counter[str] = Counter()
         self._given_up: dict[tuple[str, str | None], str] = {}
         """Why a module, or one of its suites, isn't run any further."""
-        self._tasks: Iterator[Task] = iter(())
-        self._returned: deque[Task] = deque()
+        self._backlog = Backlog()
         self._results: list[Result] = []
+        template.prefer(job.folder.checkout.paths)
         template.preload(["opsweep.runner.worker", type(self._seats[0].backend).__module__] if places else [])
         template.preload(job.preload)
 
@@ -58,7 +59,7 @@ class Pool:
         return self._trouble if all(seat.retired for seat in self._seats) else None
 
     def run(self, tasks: Iterable[Task]) -> Iterator[list[Result]]:
-        self._tasks = iter(tasks)
+        self._backlog = Backlog(tasks)
         while True:
             for seat in self._seats:
                 self._look_at(seat)
@@ -74,41 +75,49 @@ class Pool:
     def _hand_out(self) -> bool:
         """Give work to whoever can take it. Returns whether any is left."""
         seats = [seat for seat in self._seats if not seat.retired]
-        if not seats:
-            self._results += [
-                self._job.not_run(task, self._trouble, self._arch) for task in self._take(MAX_BATCH)
-            ]
-        for seat in seats:
-            if seat.worker and seat.worker.ready and (batch := self._take(seat.worker.batch_size)):
-                seat.worker.give(batch)
-        waiting = self._take(len(seats) or 1)
-        self._returned.extendleft(reversed(waiting))
+        while (module := self._backlog.next_module()) is not None and len(self._results) < MAX_BATCH:
+            if seats and (module, None) not in self._given_up:
+                break
+            why = self._given_up.get((module, None), self._trouble)
+            tasks = self._backlog.take(module, MAX_BATCH)
+            self._results += [self._job.not_run(task, why, self._arch) for task in tasks]
+        ready = [seat.worker for seat in seats if seat.worker and seat.worker.ready]
+        for worker in sorted(ready, key=lambda each: each.module is None):
+            self._employ(worker)
+        waiting = self._backlog.count(len(seats) or 1)
         starting = sum(1 for seat in seats if seat.worker and not seat.worker.pending)
         for seat in [seat for seat in seats if not seat.worker and not seat.resetting][
-            : max(0, len(waiting) - starting)
+            : max(0, waiting - starting)
         ]:
             self._start(seat)
-        return bool(waiting) or len(self._results) >= MAX_BATCH
+        return waiting > 0
 
-    def _take(self, count: int) -> list[Task]:
-        batch: list[Task] = []
-        while len(batch) < count and (
-            task := self._returned.popleft() if self._returned else next(self._tasks, None)
-        ):
+    def _employ(self, worker: Worker) -> None:
+        """No worker gets a second module, whose verdicts might depend on what the first one did."""
+        while len(self._results) < MAX_BATCH and (first := self._backlog.next_module()) is not None:
+            module = first if worker.module is None else worker.module
+            if not (batch := self._backlog.take(module, worker.batch_size)):
+                worker.child.send(None)
+                worker.expect_exit(_CLOSE_SECONDS)
+                return
+            if batch := self._still_wanted(batch) if self._given_up else batch:
+                worker.give(batch)
+                return
+
+    def _still_wanted(self, batch: list[Task]) -> list[Task]:
+        wanted = []
+        for task in batch:
             module, suite = task.vector.module, task.vector.suite
-            if self._given_up and (
-                why := self._given_up.get((module, None)) or self._given_up.get((module, suite))
-            ):
+            if why := self._given_up.get((module, None)) or self._given_up.get((module, suite)):
                 self._results.append(self._job.not_run(task, why, self._arch))
-                if len(self._results) >= MAX_BATCH:
-                    break
             else:
-                batch.append(task)
-        return batch
+                wanted.append(task)
+        return wanted
 
     def _start(self, seat: Seat) -> None:
         threads = max(1, cpu_count() // len(self._seats))
-        seat.worker = Worker(self._template.fork("opsweep.runner.worker:serve", thread_limits(threads)))
+        child = self._template.fork("opsweep.runner.worker:serve", thread_limits(threads))
+        seat.worker = Worker(child, batch_size=seat.batch_size)
         memory_share = max(_LEAST_MEMORY, psutil.virtual_memory().total // (2 * len(self._seats)))
         seat.worker.child.send((replace(self._job, options=seat.backend.options), threads, memory_share))
 
@@ -133,15 +142,16 @@ class Pool:
         for answer in answers:
             if isinstance(answer, SetupFailed):
                 self._setup_failed(seat, worker.pending[0], answer)
-            self._returned.extendleft(reversed(worker.take_back()))
+            self._backlog.put_back(worker.take_back())
             worker.ready = answer is Signal.READY and worker.kill_at is None
             if answer is not Signal.READY:
-                worker.leaving, worker.kill_at = True, time.monotonic() + _CLOSE_SECONDS
+                worker.expect_exit(_CLOSE_SECONDS)
         if gone:
             if not worker.leaving:
                 self._account_for_death(seat, worker)
-            self._returned.extendleft(reversed(worker.take_back()))
+            self._backlog.put_back(worker.take_back())
             worker.child.close()
+            seat.batch_size = worker.batch_size
             seat.worker = None
             if not worker.leaving or seat.strikes or worker.child.exit_code:
                 seat.resetting = self._resets.submit(seat.backend.reset)

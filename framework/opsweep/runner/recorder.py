@@ -89,6 +89,9 @@ class Recorder:
         if not self.undelivered:
             with suppress(InfrastructureError):
                 return self._store.counts(Filter(run_ids=(run_id,)))
+        return self.own_counts()
+
+    def own_counts(self) -> list[Count]:
         return as_counts(self._totals)
 
     def _spool(self) -> None:

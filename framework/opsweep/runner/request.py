@@ -34,6 +34,7 @@ class Request(msgspec.Struct, frozen=True):
     device_perf: bool = False
     watcher: bool = False
     skip_on_timeout: bool = False
+    allow_unsupported: bool = False
 
     def __post_init__(self) -> None:
         if self.repeat < 1:

@@ -57,6 +57,8 @@ class Schedule:
     loose: bool = False
     """The vectors were named one by one, and didn't just come from their suites."""
     files: Files | None = None
+    planned: int | None = None
+    """The size of the whole run, over all its shards, if a shard can know that."""
 
     @property
     def size(self) -> int:
@@ -88,6 +90,8 @@ def make_schedule(
     planner.where.check_names()
     if not schedule.parts and not schedule.errors:
         raise InputError("nothing to run: no vector matches the selection")
+    if not (request.shard and request.failed):
+        schedule.planned = schedule.size
     if request.shard and not request.failed:
         schedule.parts = _shard(schedule.parts, *request.shard)
     if files:

@@ -1,8 +1,8 @@
 """The inside of a worker process.
 
-It gets its job, says that it is ready, and then takes batches of tasks. Each result is emitted before the
-next vector starts, and shared memory always says what is under way, so a death is never put down to the
-wrong vector.
+It gets its job, says that it is ready, and then takes batches of one module's tasks. Each result is emitted
+before the next vector starts, and shared memory always says what is under way, so a death is never put down
+to the wrong vector.
 """
 
 import sys
@@ -14,7 +14,7 @@ from msgspec.structs import astuple
 
 from opsweep.isolation import Link
 from opsweep.model import Task, Vector
-from opsweep.runner.executor import Activity, Executor, SetupFailed
+from opsweep.runner.executor import SETUP_TIMEOUT, Activity, Executor, SetupFailed
 
 DEADLINE, ALLOWED, ACTIVITY, SERIAL = range(4)
 """The numbers in shared memory. SERIAL counts the tasks that this worker has begun."""
@@ -61,8 +61,12 @@ def serve(link: Link) -> None:
             except SetupFailed as failure:
                 answer = failure
                 break
-            link.emit(astuple(result))
-            if executor.error and not executor.backend.usable(result.status):
+            try:
+                link.emit(astuple(result))
+            except OSError:
+                watch(Activity.KERNEL, SETUP_TIMEOUT)  # It closed even this, so the death is the vector's.
+                raise
+            if not link.files_intact() or (executor.error and not executor.backend.usable(result.status)):
                 answer = Signal.WORN
             if answer is Signal.WORN or time.monotonic() > end:
                 break

@@ -23,6 +23,8 @@ class Worker:
     child: Child
     ready: bool = False
     """It waits for a batch."""
+    module: str | None = None
+    """The one that it serves, from its first batch on."""
     pending: deque[Task] = field(default_factory=deque)
     answered: int = 0
     batch_size: int = 1
@@ -36,7 +38,7 @@ class Worker:
 
     def give(self, batch: list[Task]) -> None:
         self.ready, self.batch_size = False, min(MAX_BATCH, 4 * len(batch))
-        self._given = len(batch)
+        self._given, self.module = len(batch), batch[0].vector.module
         self.pending.extend(batch)
         self.child.send(
             [
@@ -45,6 +47,9 @@ class Worker:
                 for v in [t.vector]
             ]
         )
+
+    def expect_exit(self, seconds: float) -> None:
+        self.ready, self.leaving, self.kill_at = False, True, time.monotonic() + seconds
 
     def collect(self) -> list[Result]:
         results = [Result(*fields) for fields in self.child.items()]
@@ -92,3 +97,5 @@ class Seat:
     strikes: int = 0
     """Workers in a row that ended without a result."""
     retired: bool = False
+    batch_size: int = 1
+    """Where its next worker starts, so that a small, quick module goes to one worker and not to all."""

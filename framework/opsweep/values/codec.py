@@ -14,12 +14,15 @@ JSON's own types stand for themselves. Any other value is an object with one key
 import copy
 import dataclasses
 import inspect
+import io
 import json
 import math
+import pickle
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from enum import Enum
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from hashlib import blake2b
 from importlib import import_module
 from typing import Any, Protocol
@@ -28,6 +31,7 @@ from opsweep.errors import InputError
 
 MAX_DEPTH = 100
 _ADDRESS = re.compile(r"( at)? 0x[0-9a-f]{6,}")
+_TWIN = re.compile(r'"[0-9a-f]{12}-\d+"\]\}')
 _BUILT_IN_CODECS = {"numpy": "opsweep.values.numpy", "torch": "opsweep.values.torch"}
 _to_text = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
@@ -54,30 +58,77 @@ def codec_for(library: str) -> Codec | None:
     return next((point.load() for point in entry_points(group="opsweep.values", name=library)), None)
 
 
+class _Pickler(pickle.Pickler):
+    """Only to tell objects apart. Nothing reads what it writes."""
+
+    def persistent_id(self, value: Any) -> Any:
+        if isinstance(value, type | Enum) or inspect.isfunction(value) or inspect.ismodule(value):
+            return id(value)
+        if hasattr(value, "untyped_storage"):  # a tensor's pickle holds its address
+            facts = value.dtype, value.shape, value.stride(), value.device, value.requires_grad
+            return f"{type(value)} {facts} {value.tolist()}"
+        return None
+
+
+@dataclasses.dataclass
+class _Twin:
+    """One of the objects that have the same label and digest."""
+
+    value: Any
+
+    @cached_property
+    def content(self) -> bytes | None:
+        pickler = _Pickler(written := io.BytesIO())
+        pickler.fast = True  # or equal objects would differ by which of their parts are shared
+        with suppress(Exception):  # any class may refuse, in any way
+            pickler.dump(self.value)
+            return blake2b(written.getvalue()).digest()
+        return None
+
+    def is_same(self, other: "_Twin") -> bool:
+        if self.value is other.value:
+            return True
+        if self.content or other.content:
+            return self.content == other.content
+        with suppress(Exception):
+            return type(self.value) is type(other.value) and (self.value == other.value) is True
+        return False
+
+
 class Objects:
     """The values of one sweep module that data can't rebuild: its enums, functions and instances."""
 
     def __init__(self) -> None:
         self._by_key: dict[tuple[str, str], Any] = {}
+        self._twins: dict[tuple[str, str], list[_Twin]] = {}
 
     def add(self, value: Any, label: str, digest: str) -> list[str]:
-        key, twins = (label, digest), 1
-        # Two closures may look alike and behave differently, so each keeps a key of its own.
-        while self._by_key.setdefault(key, value) is not value and inspect.isfunction(value):
-            twins += 1
-            key = (label, f"{digest}-{twins}")
-        return list(key)
+        """Objects may look alike and behave differently, so they share a key only if proven the same."""
+        new, twins = _Twin(value), self._twins.setdefault((label, digest), [])
+        place = next((at for at, each in enumerate(twins) if each.is_same(new)), len(twins))
+        if place:
+            digest = f"{digest}-{place + 1}"
+        if place == len(twins):
+            twins.append(new)
+            self._by_key[label, digest] = value
+        return [label, digest]
 
     def get(self, label: str, digest: str) -> Any:
         if (label, digest) not in self._by_key:
             raise InputError(f"the sweep module no longer has the value {label}")
         value = self._by_key[label, digest]
-        if _state(value) is None:
+        hides_state = getattr(type(value), "__slots__", None) or hasattr(type(value), "__setstate__")
+        if _state(value) is None and not hides_state:
             return value
         try:
             return copy.deepcopy(value)  # so that one vector's changes to it never reach the next
         except (TypeError, copy.Error):
             return value
+
+
+def has_twin(text: str) -> bool:
+    """Whether encoded text holds an object that only its place among its like tells from another."""
+    return _TWIN.search(text) is not None
 
 
 def dumps(value: Any, objects: Objects | None = None) -> str:

@@ -70,6 +70,7 @@ Examples:
 )
 @options.seconds("--timeout", "Replaces TIMEOUT.")
 @click.option("--skip-on-timeout", is_flag=True, help="After a timeout, skip the rest of that suite.")
+@click.option("--allow-unsupported", is_flag=True, help="Succeed even if most vectors are unsupported.")
 @click.option("--resume", is_flag=True, help="Finish an interrupted run.")
 @click.option("--run-id", metavar="ID", help="Names the new run, or the one for --resume or --failed.")
 @click.option("--shard", callback=_shard, metavar="I/N", help="Run part I of N, counted from 1.")

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from opsweep.errors import InputError
 from opsweep.modules import SweepFolder
+from opsweep.modules.folder import files_under
 
 MAX_BYTES = 500 * 2**20
 _CODE = (".py", ".so")
@@ -55,7 +56,4 @@ def pack(folder: SweepFolder, packages: Iterable[str]) -> CodeArchive:
 
 def _files(path: Path) -> Iterator[Path]:
     """Hidden files stay at home: `.env` and its like hold secrets."""
-    yield path
-    for parent, folders, names in os.walk(path):
-        folders[:] = [name for name in folders if name[0] != "." and name != "__pycache__"]
-        yield from (Path(parent, name) for name in names if name[0] != ".")
+    return files_under(path, ".") if path.is_dir() else iter([path])

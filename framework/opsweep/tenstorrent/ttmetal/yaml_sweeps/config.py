@@ -101,6 +101,7 @@ def read_tests(path: Path) -> list[tuple[str, int, Test]]:
         root = loader.get_single_node()
         if not isinstance(root, yaml.MappingNode) or "test-list" not in (top := _entries(root)):
             raise InputError(f"{path}, line 1: a YAML sweep has a `test-list`")
+        _check_keys(root)
         listed = top["test-list"][1]
         groups = listed.value if isinstance(listed, yaml.SequenceNode) else [listed]
         if not groups or not all(isinstance(group, yaml.MappingNode) and group.value for group in groups):
@@ -122,6 +123,21 @@ def _refusal(problem: str, mark: Any) -> yaml.MarkedYAMLError:
 
 def _entries(node: yaml.Node) -> dict[str, tuple[yaml.Node, yaml.Node]]:
     return {key.value.strip(): (key, value) for key, value in node.value if isinstance(key.value, str)}
+
+
+def _check_keys(node: yaml.Node) -> None:
+    """YAML keeps only the last of two equal keys, which would drop a test or a setting unnoticed."""
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _check_keys(item)
+    elif isinstance(node, yaml.MappingNode):
+        lines: dict[str, int] = {}
+        for key, value in node.value:
+            if isinstance(key.value, str) and key.value != "<<":
+                if (name := key.value.strip()) in lines:
+                    raise _refusal(f"`{name}` is given twice, first on line {lines[name]}", key.start_mark)
+                lines[name] = key.start_mark.line + 1
+            _check_keys(value)
 
 
 def _check_size(text: str) -> None:
@@ -170,5 +186,7 @@ def _tidy(value: Any, section: type[_Section]) -> Any:
             raise unknown("setting", given, section.__struct_encode_fields__)
         inner = Arguments if (section, key) == (Test, "args") else _SECTIONS.get(key)
         if item is not None:
+            if key in tidied:
+                raise InputError(f"`{key}` is given twice, in two spellings")
             tidied[key] = _tidy(item, inner) if inner else item
     return tidied
