@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import platform
 import re
 import runpy
 
@@ -47,7 +48,10 @@ PLAIN = {name: getattr(math, name) for name in FROM_MATH.split()} | {
 def vectors(module):
     for suite, axes in load_sweep(find_folder(), module).module.parameters.items():
         for values in itertools.product(*axes.values()):
-            yield suite, dict(zip(axes, values, strict=True))
+            params = dict(zip(axes, values, strict=True))
+            if pair := params.pop("op,dtype", None):
+                params["op"], params["dtype"] = pair
+            yield suite, params
 
 
 def status(params, seed, backend):
@@ -89,6 +93,20 @@ def test_wide_ranges_and_special_values_pass_but_for_the_known_faults():
     backend = get_backend("torch")
     sound = [params for suite, params in vectors("catalog.extremes") if not suite.startswith("xfail")]
     assert {status(params, 0, backend) for params in sound} == {"PASS"}
+
+
+@pytest.mark.parametrize("capability", [None, "default"])
+def test_the_bundled_xfail_suites_hold_only_what_fails(project, capability):
+    if not torch.__version__.startswith("2.13") or platform.machine() != "x86_64":
+        pytest.skip("the faults are those of torch 2.13's x86 kernels")
+    if capability:
+        project.env["ATEN_CPU_CAPABILITY"] = capability
+    suites = ",".join(f"xfail_{name}" for name in ("wide", "huge", "special"))
+    summary = project.json(
+        "run", "--module-name", "catalog.extremes", "--suite-name", suites, "--repeat", "2"
+    )
+    assert len(summary) == 3
+    assert [each["xfailed"] for each in summary] == [each["total"] for each in summary]
 
 
 def test_pinned_faults_are_still_there():
