@@ -80,7 +80,7 @@ def test_the_sweeps_mistakes_are_not_the_ops(project):
         **{how: ["FAIL_", "FAIL_"] for how in ("library name", "library import")},
         **{how: ["FAIL_", "XFAIL"] for how in ("refused", "returned None", "assertion")},
     }
-    assert "9 failed, 3 xfailed" in project.pytest("--opsweep", "-k", "xfail", status=1).stdout
+    assert "9 failed, 11 deselected, 3 xfailed" in project.pytest("--opsweep", "-k", "xfail", status=1).stdout
 
 
 def test_an_xfail_suite_does_not_expect_a_mistake_in_its_kernel(project):

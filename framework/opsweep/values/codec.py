@@ -25,12 +25,13 @@ from enum import Enum
 from functools import cache, cached_property, partial
 from hashlib import blake2b
 from importlib import import_module
+from types import FunctionType, ModuleType
 from typing import Any, Protocol
 
 from opsweep.errors import InputError
 
 MAX_DEPTH = 100
-_ADDRESS = re.compile(r"( at)? 0x[0-9a-f]{6,}")
+_ADDRESS = re.compile(r" at 0x[0-9A-F]{6,}\b|( at)? 0x[0-9a-f]{6,}")
 _TWIN = re.compile(r'"[0-9a-f]{12}-\d+"\]\}')
 _BUILT_IN_CODECS = {"numpy": "opsweep.values.numpy", "torch": "opsweep.values.torch"}
 _to_text = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
@@ -62,7 +63,7 @@ class _Pickler(pickle.Pickler):
     """Only to tell objects apart. Nothing reads what it writes."""
 
     def persistent_id(self, value: Any) -> Any:
-        if isinstance(value, type | Enum) or inspect.isfunction(value) or inspect.ismodule(value):
+        if isinstance(value, type | Enum | FunctionType | ModuleType) or type(value) is object:
             return id(value)
         if hasattr(value, "untyped_storage"):  # a tensor's pickle holds its address
             facts = value.dtype, value.shape, value.stride(), value.device, value.requires_grad
@@ -173,6 +174,8 @@ def _encode(value: Any, objects: Objects, depth: int) -> Any:
 def _state(value: Any) -> Any:
     """An instance's contents as plain data; None where it has none that can be read."""
     if isinstance(value, Enum | type) or inspect.isroutine(value) or inspect.ismodule(value):
+        return None
+    if type(value).__module__ == "torch._ops":  # an aten op, whose attributes lead back to itself
         return None
     if isinstance(value, partial):
         return [value.func, value.args, value.keywords]
