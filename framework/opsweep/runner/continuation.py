@@ -53,8 +53,8 @@ def _with_id(store: Store, run_id: str) -> Run | None:
 
 def _to_resume(store: Store, request: Request) -> Run | None:
     tag = request.selection.tag or settings().tag
-    projects = ("", project_name())
-    ours = [run for run in reversed(store.runs()) if run.tag == tag and run.project in projects]
+    project = project_name()
+    ours = [run for run in reversed(store.runs()) if run.tag == tag and run.is_of(project)]
     started = [run for run in ours if run.request and (run.fingerprints or not run.errors)]
     fitting = [run for run in started if request.fits(run)]
     # A command that was killed before its run was on record starts afresh.

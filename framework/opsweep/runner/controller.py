@@ -287,6 +287,7 @@ def _new_run(run_id: str | None, folder: SweepFolder, request: Request, schedule
         request=request.stated(),
         errors=schedule.errors,
         planned=schedule.planned,
+        folder=str(folder.path),
         **facts(folder, schedule.parts),
     )
 
