@@ -202,7 +202,8 @@ def _prepare(
         run,
         finished=None,
         fingerprints=run.fingerprints | fresh.fingerprints,
-        errors=fresh.errors,
+        # A module may be broken on one shard's machine alone.
+        errors=list(dict.fromkeys(run.errors + fresh.errors)) if request.shard else fresh.errors,
         planned=run.planned if request.failed else fresh.planned,
     )
     return _Start(run, request, folder, schedule, resume)
