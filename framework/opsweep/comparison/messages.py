@@ -1,5 +1,7 @@
 """A mismatch in words: how many elements, which is the worst, where it is, and the limit."""
 
+import math
+
 import numpy as np
 import torch
 
@@ -78,6 +80,8 @@ def _element(scene: Scene, position: int) -> str:
         want = int(want)
     exactly = scene.form.bits == 64
     text = f"at {list(index)}: got {_number(got, exactly)}, expected {_number(want, exactly)}"
+    if scene.form.is_float and scene.form.max < abs(want) < math.inf:
+        text += f" (which overflows {scene.form})"
     try:
         inputs = {name: each.expand(scene.actual.shape)[index] for name, each in scene.named_inputs().items()}
     except RuntimeError:  # No one input is behind the element.

@@ -119,6 +119,8 @@ def judge(scene: Scene, found: Measurement | None = None) -> Comparison:
     limits = []
     if found.lost_nans:
         limits.append(f"{found.lost_nans:,} NaN became infinite, a known limit of {scene.form} on the device")
+    if found.size and not (found.finite or failed):
+        limits.append(f"limited by {scene.form}: no element of the result is finite")
     if found.reference_varies and (found.floor_pcc is None or found.floor_pcc < POOR_FLOOR):
         best = messages.pcc_text(found.floor_pcc)
         limits.append(f"limited by {scene.form}: a perfect kernel's PCC is {best}")

@@ -1,4 +1,5 @@
 from .allowance import Allowance, allowances
+from .spread import Unrepeatable
 from .survey import Precision
 
-__all__ = ["Allowance", "Precision", "allowances"]
+__all__ = ["Allowance", "Precision", "Unrepeatable", "allowances"]

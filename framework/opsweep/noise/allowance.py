@@ -7,8 +7,11 @@ import torch
 from torch import Tensor
 
 from opsweep.noise.spread import Spread, sample
-from opsweep.noise.survey import Precision, Survey
+from opsweep.noise.survey import Precision, Survey, norm
 from opsweep.noise.ties import choices_of, following, shown_part, valid_choice
+
+# As a share of an element's size plus the output's typical size. An element may be off by twice that.
+CEILING = 1 / 8
 
 
 class Allowance(NamedTuple):
@@ -19,6 +22,8 @@ class Allowance(NamedTuple):
     """How much more the mean excess may be."""
     rough: bool = False
     """The reference's steps could not be seen."""
+    capped: bool = False
+    """Storing the reference's steps would lose more than any sound kernel does."""
 
     @property
     def is_blind(self) -> bool:
@@ -26,8 +31,15 @@ class Allowance(NamedTuple):
         if self.noise is None or not self.expected.is_floating_point():
             return False
         sizes = sample(self.expected).abs()
-        ratios = (sizes / sample(self.noise))[sizes.isfinite() & (sizes != 0)]
-        return len(ratios) >= 16 and bool(ratios.mean() < 1)
+        return bool((sizes / sample(self.noise))[sizes.isfinite() & (sizes != 0)].mean() < 1)
+
+
+def ceiling(expected: Tensor) -> Tensor | None:
+    """The most noise that stored steps excuse. None for a few elements, which may all be small by chance."""
+    sizes = expected.double().abs().nan_to_num(0, 0)
+    if not expected.is_floating_point() or sizes.count_nonzero() < 16:
+        return None
+    return (sizes + norm(sizes)) * CEILING
 
 
 def allowances(
@@ -53,20 +65,32 @@ def allowances(
     formats = [each if each and output.is_floating_point() else inside for each, output in pairs]
     spread = Spread(reference, inputs, expected, Survey(stored, formats, inside))
 
+    # A jump may rightly move an element by any amount.
+    is_stored = max(stored) > inside and not (spread.survey.jumps and not spread.rough)
+    ceilings = {at: ceiling(expected[at]) if is_stored else None for at in failing}
+    uncapped: dict[int, Allowance] = {}
+
     def settle(outputs: list[int], precision: Precision) -> None:
         for estimate in spread.estimates(precision):
             for at in outputs:
-                found[at] = Allowance(expected[at], *estimate[at], spread.rough)
+                found[at] = uncapped[at] = Allowance(expected[at], *estimate[at], spread.rough)
+                if (most := ceilings[at]) is not None and (estimate[at][0] > most).any():
+                    found[at] = found[at]._replace(noise=estimate[at][0].minimum(most), capped=True)
             if not (outputs := [at for at in outputs if not passes(at, found[at])]):
                 return
+        # What float32 itself loses is allowed in any case. If that is all there is, so is the rest.
+        outputs = [at for at in outputs if found[at].capped]
+        for estimate in spread.estimates(precision, stored=False) if outputs else ():
+            for at in outputs:
+                noise = estimate[at][0]
+                is_blind = Allowance(expected[at], noise).is_blind
+                found[at] = (
+                    uncapped[at] if is_blind else found[at]._replace(noise=noise.clamp(min=found[at].noise))
+                )
 
     for precision in dict.fromkeys(delivered[at] or inside for at in failing):
         settle([at for at in failing if delivered[at] == precision], precision)
-    # A kernel that loses the whole result to 16-bit steps is not sound, unless float32 loses it too.
-    blind = {at: found[at] for at in failing if found[at].is_blind and max(stored) > inside}
-    if blind:
-        settle(list(blind), inside)
-    return [blind.get(at, each) if each.is_blind else each for at, each in enumerate(found)]
+    return found
 
 
 def with_kernels_ties(

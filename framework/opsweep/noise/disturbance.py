@@ -67,11 +67,15 @@ def own_error(kind: str, name: str) -> float:
 
 
 class Disturbed(Steps):
-    """`output` is the precision of the outputs that are judged. Few steps are stored in a coarser one."""
+    """`output` is the precision of the outputs that are judged. Few steps are stored in a coarser one.
 
-    def __init__(self, survey: Survey, output: Precision, noise: Noise) -> None:
+    With None, no step is stored at all.
+    """
+
+    def __init__(self, survey: Survey, output: Precision | None, noise: Noise) -> None:
         super().__init__()
-        self.inside, self.output, self.noise = survey.inside, output, noise
+        self.inside, self.noise = survey.inside, noise
+        self.output, self.stores = output or survey.inside, output is not None
         self.surveyed = iter(survey.steps)
         self.alone = not any(each.read and not each.exact for each in survey.steps)
 
@@ -79,11 +83,14 @@ class Disturbed(Steps):
         step = next(self.surveyed, None)
         if step is None or step.op is not op:  # The noise has sent the reference down another branch.
             return op(*args, **kwargs)
-        stored = step.precision if step.forced >= step.precision.eps else min(step.precision, self.output)
+        if kind == "pick":
+            return self.pick(op, args, kwargs)
+        forced = self.stores and step.forced >= step.precision.eps
+        stored = step.precision if forced else min(step.precision, self.output)
         storing = STORING * stored.eps if stored.eps > self.inside.eps and not step.carried else 0.0
         arithmetic = own_error(kind, name_of(op)) * self.inside.eps
         args = [self.operand(step, at, each) if at in step.operands else each for at, each in enumerate(args)]
-        if kind == "opaque":
+        if kind == "opaque" and step.length > 1:
             share = math.hypot(arithmetic * step.length**0.5, storing)
             # An exact result is copied from the first operand, at places that the others may decide.
             kept = 1 if step.exact and len(floats_in(*args)) > 1 else 0
@@ -110,6 +117,16 @@ class Disturbed(Steps):
                 lost = stored.tiny * (1 if stored.tiny <= self.inside.tiny else stored.eps)
                 self.noise.add(each, each.abs().clamp_(max=lost).nan_to_num_(0), STORING)
         return result
+
+    def pick(self, op: Any, args: Any, kwargs: Any) -> Any:
+        """Each run breaks ties in its own way, and picks the same values."""
+        result = op(*args, **kwargs)
+        if kwargs.get("stable") or (isinstance(result, Tensor) and result.is_floating_point()):
+            return result
+        scores = args[0].double()
+        nudged = scores + self.noise.draw(scores.shape) * (scores.abs().nan_to_num(0, 0) * 1e-13 + 1e-300)
+        other = op(nudged, *args[1:], **kwargs)
+        return other if isinstance(other, Tensor) else (result[0], other[1])
 
     def operand(self, step: Step, at: int, value: Any) -> Any:
         precision, name = step.operands[at], name_of(step.op)

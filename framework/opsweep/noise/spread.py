@@ -18,6 +18,10 @@ RUNS = {3: 0.6, 6: 0.8, 12: 1.0}
 PROBE, PROBES = 16.0, 4
 
 
+class Unrepeatable(ValueError):
+    """Such a reference would excuse anything."""
+
+
 class Spread:
     """How a reference's outputs spread. If its steps can't be seen, only its ends are disturbed."""
 
@@ -33,28 +37,33 @@ class Spread:
         self.opaque = self.clean is None or not all(map(mostly_equal, self.clean, expected))
         if self.opaque:
             self.clean = attempt(lambda: run_plainly(function, inputs, nullcontext()), expected)
-        # A reference that gives something else each time would excuse anything.
         if self.clean and not all(map(mostly_equal, self.clean, expected)):
-            self.clean = None
+            raise Unrepeatable(
+                "`reference` gives another result each time; draw its random numbers in `inputs`"
+            )
         self.rough = self.opaque or survey.left_torch
 
     @property
     def is_zero(self) -> bool:
         """Whether nothing rounds but the last step."""
         rounds = (
-            each.spread or each.length > 1 or (each.read and not each.exact) or each.operands
+            each.spread
+            or each.length > 1
+            or each.kind == "pick"
+            or (each.read and not each.exact)
+            or each.operands
             for each in self.survey.steps
         )
         return self.clean is None or not (self.rough or any(rounds))
 
-    def deviations(self, output: Precision, seed: int, gain: float) -> list[Tensor] | None:
+    def deviations(self, output: Precision | None, seed: int, gain: float) -> list[Tensor] | None:
         """How far each element is off in one run. None if the noise made the reference raise."""
         assert self.clean is not None
         noise, inputs, inside = Noise(seed, gain), self.inputs, self.survey.inside
         length = max(size for each in inputs for size in (1, *each.shape))
 
         def share(precision: Precision) -> float:
-            storing = STORING * min(precision, output).eps
+            storing = STORING * min(precision, output or inside).eps
             return math.hypot(FUNCTION * inside.eps * (1 + length / 6) ** 0.5, storing)
 
         if self.rough:
@@ -72,20 +81,21 @@ class Spread:
                 noise.add(deviation, sizes + sizes.median(), share(max(self.survey.precisions)))
         return [each.abs_().nan_to_num_(0, 0) for each in found]
 
-    def estimates(self, output: Precision) -> Iterator[list[tuple[Tensor, float]]]:
+    def estimates(self, output: Precision, stored: bool = True) -> Iterator[list[tuple[Tensor, float]]]:
         """Better and better estimates. Each gives each output's noise, and what to add to its mean limit."""
         if self.clean is None or self.is_zero:
             return
-        tallies = [Tally(each, output.eps) for each in self.clean]
+        tallies = [Tally(each, output.eps, self.survey.jumps or self.rough) for each in self.clean]
+        limit = output if stored else None
         for seed in range(max(RUNS)):
-            for tally, deviation in zip(tallies, self.deviations(output, seed, 1.0) or (), strict=False):
+            for tally, deviation in zip(tallies, self.deviations(limit, seed, 1.0) or (), strict=False):
                 tally.add(deviation)
             if seed + 1 in RUNS and len(tallies[0].samples) > 1:
                 yield [each.estimate(RUNS[seed + 1]) for each in tallies]
         if len(tallies[0].samples) < 2:
             return
         for seed in range(2 * PROBES):
-            found = self.deviations(output, max(RUNS) + seed // 2, PROBE if seed % 2 else -PROBE)
+            found = self.deviations(limit, max(RUNS) + seed // 2, PROBE if seed % 2 else -PROBE)
             for tally, deviation in zip(tallies, found or (), strict=False):
                 tally.add_probe(deviation)
         yield [each.estimate(1.0) for each in tallies]
@@ -94,8 +104,8 @@ class Spread:
 class Tally:
     """How far the runs have moved each element of one output, whose format has this `eps`."""
 
-    def __init__(self, clean: Tensor, eps: float) -> None:
-        self.clean, self.eps = clean, eps
+    def __init__(self, clean: Tensor, eps: float, jumps: bool) -> None:
+        self.clean, self.eps, self.jumps = clean, eps, jumps
         self.squares, self.peak, self.jump = (torch.zeros_like(clean, dtype=torch.float64) for _ in range(3))
         self.least = torch.full_like(self.squares, math.inf)
         self.samples: list[Tensor] = []
@@ -114,7 +124,8 @@ class Tally:
     def add_probe(self, deviation: Tensor) -> None:
         """An element that stood still, or now moves out of all proportion, is near a jump or a corner."""
         shorter = (deviation > self.smooth(PROBE)) & ((self.jump == 0) | (deviation < self.jump))
-        self.jump = deviation.where(shorter, self.jump)
+        if self.jumps:
+            self.jump = deviation.where(shorter, self.jump)
         if self.clean.is_floating_point():
             self.peak = self.peak.maximum(deviation.where(self.least == 0, 0))
 

@@ -21,8 +21,8 @@ KINDS = {
         select_backward select_scatter slice_backward slice_scatter stack threshold_backward tril triu
         where""",
     # These round nothing, but which element they pick depends on how their operand was rounded.
-    "pick": """adaptive_max_pool2d adaptive_max_pool3d cummax cummin kthvalue max max_pool2d_with_indices
-        max_pool3d_with_indices median min mode nanmedian sort topk""",
+    "pick": """adaptive_max_pool2d adaptive_max_pool3d argmax argmin cummax cummin kthvalue max
+        max_pool2d_with_indices max_pool3d_with_indices median min mode nanmedian sort topk""",
     "sum": """_index_put_impl cumsum dot embedding_dense_backward index_add nansum scatter_add sum trace
         vdot""",
     "matrix": "bmm convolution convolution_backward mm mv",
@@ -162,10 +162,11 @@ class Steps(TorchDispatchMode):
         self.fused = outside
         if outside or not fused:
             return result
-        # What a fused op stores is its result. A norm's statistics stay in float32.
-        if isinstance(result, Tensor):
-            return self.step("fused", torch.ops.aten.clone.default, (result,), {})
-        return self.step("fused", torch.ops.aten.clone.default, result[:1], {}), *result[1:]
+        # What a fused op stores is its results, but for a norm's statistics, which stay in float32.
+        results = [result] if isinstance(result, Tensor) else list(result)
+        for at in range(1 if name.endswith("norm") else len(results)):
+            results[at] = self.step("fused", torch.ops.aten.clone.default, (results[at],), {})
+        return results[0] if isinstance(result, Tensor) else tuple(results)
 
     def in_place(self, name: str, args: Any, kwargs: Any) -> Tensor:
         target = kwargs.pop("out", args[0])

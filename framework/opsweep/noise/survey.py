@@ -23,6 +23,7 @@ from opsweep.noise.steps import Steps, floats_in, name_of, tensors_in
 RESCALING = re.compile("exp2?|sin|cos")
 # These have zeros, near which no library does better than be exact for an argument that is slightly off.
 OSCILLATING = re.compile(".*(bessel_[jy].|airy_ai|polynomial.*)|(di|l|i)gammac?")
+JUMPING = re.compile("floor|ceil|round|trunc|sign|sgn|frac|remainder|fmod|heaviside")
 # A chain of steps this long is a recurrence. Kernels carry its state in float32, as they do a sum's.
 RECURRENCE, ENDS = 100, 16
 LONG_SUM = 256
@@ -42,6 +43,8 @@ class Step:
     """What it may be stored in."""
     parents: dict[int, "Step"]
     """By position, the step that made each operand."""
+    promoted: Precision
+    """The format that eager PyTorch would give its result."""
     operands: dict[int, Precision] = field(default_factory=dict)
     """By position, the operands that it may round first, and to what."""
     exact: bool = False
@@ -56,6 +59,10 @@ class Step:
     """A later step multiplies it, and a kernel may move that factor inside the sum."""
     forced: float = 0.0
     """The eps of a format that it is in whatever the output's is: a matrix unit's, or another output's."""
+    widened: bool = False
+    """It comes before the reference goes over to a finer format, so it is stored whatever the output's is."""
+    statistic: bool = False
+    """It leads to an output that is finer than eager PyTorch would make it, so it is kept finer too."""
     behind: int = 0
     ahead: int = 0
     """The longest chains of steps before and after it."""
@@ -72,6 +79,8 @@ class Origin:
 
     precision: Precision
     from_inputs: bool = False
+    promoted: Precision | None = None
+    """None for a constant or an integer, which promotes nothing."""
     steps: set[Step] = field(default_factory=set)
     """Those whose results it holds, moved about at most."""
     unread: set[Step] = field(default_factory=set)
@@ -110,6 +119,18 @@ def holds(value: Any, eps: float) -> bool:
     return True
 
 
+def is_mask(values: Tensor) -> bool:
+    return bool(values.isneginf().any()) and not values.nan_to_num(1, 1, 0).any()
+
+
+def changes_nothing(name: str, args: Any) -> bool:
+    """Whether a step only multiplies by one, or adds a mask."""
+    if name == "add" and isinstance(args[1], Tensor):
+        return is_wide(args[1]) and not args[1].is_complex() and is_mask(args[1])
+    factors = {"mul": args, "div": args[1:]}.get(name, ())
+    return any(not isinstance(each, Tensor) and each == 1 for each in factors)
+
+
 def run_plainly(function: Callable[..., list[Tensor]], inputs: Sequence[Tensor], mode: Any) -> list[Tensor]:
     """The same random numbers each time, and attention as the steps that it is made of."""
     with torch.random.fork_rng(devices=[]), sdpa_kernel(SDPBackend.MATH), mode:
@@ -138,12 +159,14 @@ class Survey(Steps):
         self.precisions, self.delivered, self.inside = precisions, delivered, inside
         self.origins: WeakKeyDictionary[Any, Origin] = WeakKeyDictionary()
         self.steps: list[Step] = []
-        self.left_torch = False
+        self.left_torch = self.jumps = False
 
     def run(self, function: Callable[..., list[Tensor]], inputs: Sequence[Tensor]) -> list[Tensor]:
         def marked(*tensors: Tensor) -> list[Tensor]:
             for tensor, precision in zip(tensors, self.precisions, strict=True):
-                self.origins[tensor.untyped_storage()] = Origin(precision, from_inputs=True)
+                self.origins[tensor.untyped_storage()] = Origin(
+                    precision, True, precision if floats_in(tensor) else None
+                )
             with Exits(self):
                 return function(*tensors)
 
@@ -154,14 +177,20 @@ class Survey(Steps):
             self.left_torch |= untraced and bool(output.any())
             for step in origin.steps:
                 step.forced = max(step.forced, precision.eps)
-        self.find_recurrences()
+                step.statistic |= precision < step.promoted
+        self.trace_back()
         return outputs
 
-    def find_recurrences(self) -> None:
+    def trace_back(self) -> None:
+        """Tell each step what follows it."""
         for step in reversed(self.steps):
             step.carried = step.in_recurrence and step.ahead >= ENDS
+            if step.widened and not step.statistic:
+                step.forced = max(step.forced, step.promoted.eps)
             for parent in step.parents.values():
-                parent.ahead = max(parent.ahead, step.ahead + 1)
+                parent.ahead = max(parent.ahead, step.ahead + min(step.behind - parent.behind, 1))
+                parent.widened |= step.widened
+                parent.statistic |= step.statistic
         for step in (each for each in self.steps if each.kind == "matrix" or not each.carried):
             step.operands |= {
                 at: step.precision for at, parent in step.parents.items() if parent.in_recurrence
@@ -176,7 +205,13 @@ class Survey(Steps):
         origins = [self.origin(each) for each in floats_in(results)]
         for origin in origins:
             origin.precision = max([origin.precision, *(each.precision for each in sources)])
+            origin.promoted = self.promoted(results, sources)
         return origins
+
+    def promoted(self, results: Any, sources: list[Origin]) -> Precision | None:
+        if any(each.dtype is torch.float32 for each in floats_in(results)):
+            return self.inside
+        return min((each.promoted for each in sources if each.promoted), default=None)
 
     def follow_zero_point(self, name: str, result: Any, args: Any) -> None:
         if not isinstance(result, Tensor) or not (origin := self.origin(result)).from_inputs:
@@ -208,25 +243,35 @@ class Survey(Steps):
         stored = not self.fused and all(each.dtype is not torch.float32 for each in floats_in(result))
         precision = max(each.precision for each in sources) if stored else self.inside
         made = {at: self.origin(each).deepest for at, each in enumerate(args) if isinstance(each, Tensor)}
-        step = Step(op, kind, precision, {at: each for at, each in made.items() if each})
+        # A cast to float64 is one back to the inputs' dtype.
+        promoted = precision if name == "_to_copy" else self.promoted(result, sources) or self.inside
+        step = Step(op, kind, precision, {at: each for at, each in made.items() if each}, promoted)
         self.steps.append(step)
-        factors = {"mul": args, "div": args[1:]}.get(name, ())
-        if any(not isinstance(each, Tensor) and each == 1 for each in factors):
+        if changes_nothing(name, args):
             step.exact = True
             self.pass_on(result, args)
             return result
 
-        step.behind = max((each.behind + 1 for each in step.parents.values()), default=0)
+        step.behind = max((each.behind + (not self.fused) for each in step.parents.values()), default=0)
         step.forced = precision.eps if kind == "matrix" else 0
         for source in sources:
             for earlier in source.unread:
                 earlier.read, earlier.scaled = True, name in ("mul", "div") and not self.fused
                 earlier.forced = max(earlier.forced, earlier.precision.eps if kind == "matrix" else 0)
+                earlier.widened = promoted < earlier.promoted
             source.unread = set()
         self.find_rounded_operands(step, args)
         self.measure(step, floats_in(result), args, kwargs)
         for origin in self.inherit(result, sources):
             origin.steps, origin.unread, origin.deepest = {step}, {step}, step
+            origin.promoted = origin.promoted and promoted
+        rounds = JUMPING.fullmatch(name) or not any(map(is_wide, tensors_in(result)))
+        if (
+            kind == "pick"
+            or (kind == "opaque" and step.exact)
+            or (rounds and step.parents and not self.fused)
+        ):
+            self.jumps |= any(each.from_inputs for each in sources)
         self.follow_zero_point(name, result, args)
         return result
 

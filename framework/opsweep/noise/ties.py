@@ -88,7 +88,7 @@ def shown_part(choice: Choice, output: Tensor) -> Tensor | None:
 
 
 def valid_choice(choice: Choice, ours: Tensor, theirs: Tensor, noise: Tensor) -> Tensor:
-    """The choice with the kernel's indices in each row where they are as good, within the scores' noise."""
+    """The choice with the kernel's indices where they are distinct, and as good within the noise."""
     scores, dim = choice.scores, choice.dim
     inside = theirs.clamp(0, scores.shape[dim] - 1)
     best, picked = scores.gather(dim, ours), scores.gather(dim, inside)
@@ -100,7 +100,10 @@ def valid_choice(choice: Choice, ours: Tensor, theirs: Tensor, noise: Tensor) ->
     if choice.name.startswith("cum"):
         good &= inside <= torch.ones_like(inside).cumsum(dim) - 1
     else:
-        good = good.all(dim, True) & (inside.sort(dim).values.diff(dim=dim) != 0).all(dim, True)
+        uses = torch.zeros_like(scores, dtype=torch.int64).scatter_add(dim, inside, torch.ones_like(inside))
+        good &= uses.gather(dim, inside) == 1
+    if not choice.ordered:
+        good = good.all(dim, True)
     indices = choice.indices.clone()
     indices.narrow(dim, 0, ours.shape[dim]).copy_(inside.where(good, ours))
     return indices

@@ -120,7 +120,7 @@ def write_verdict(case: Case, call: Call, backend: Backend) -> None:
 
     accepted = [rules.accepted_formats(call, backend, at, expected) for at in range(len(expected))]
     precisions = rules.precisions(call, backend, accepted)
-    derived = _needs_noise(call, backend, expected, accepted, precisions)
+    derived = _needs_noise(call, backend, expected, precisions)
     _write_rules(case, call, backend, expected, accepted, precisions if derived else None)
 
     readings = expectation.readings(call)
@@ -161,15 +161,11 @@ def write_verdict(case: Case, call: Call, backend: Backend) -> None:
     ]
 
 
-def _needs_noise(
-    call: Call, backend: Backend, expected: list[Tensor], accepted: Any, precisions: Any
-) -> bool:
+def _needs_noise(call: Call, backend: Backend, expected: list[Tensor], precisions: Any) -> bool:
     """The code that derives it is long, so a test of an op that rounds only once goes without."""
     if call.reference or call.canonical or call.op.gives in ("index", "ranking"):
         return True
-    if not any(
-        rules.delivered(call, backend, at, forms[0], *precisions) for at, forms in enumerate(accepted)
-    ):
+    if backend.budget(call).worst < 1:
         return False
     survey = Survey(precisions[0], [precisions[1]] * len(expected), precisions[1])
     return not Spread(expectation.reference_function(call), call.exact_inputs(), expected, survey).is_zero
@@ -196,14 +192,16 @@ def _write_rules(
         dtypes: dict[tuple[str, ...], list[str]] = {}
         for form in forms:
             judged = rules.canonical_format(call, form, expected[index]) if call.canonical else form
-            criteria = rules.criteria(call, backend, index, judged)
+            criteria = rules.criteria(call, backend, judged, rules.thresholds(call, index, judged, expected))
             fields = [
                 _partial(case, plain_rounding(judged, backend.rounding(call))),
                 _criteria(case, criteria),
             ]
-            if not judged.is_float and rules.wraps(call, index, judged):
+            if not judged.is_float and rules.wraps(call, index):
                 fields.append("wraps=True")
-            if precisions and (precision := rules.delivered(call, backend, index, judged, *precisions)):
+            if precisions and (
+                precision := rules.delivered(backend.budget(call), criteria, judged, *precisions)
+            ):
                 fields.append(f"precision={_precision(case, precision)}")
             dtypes.setdefault(tuple(fields), []).append(f"torch.{form.holder}")
         start = case.uses(assertions.Rule)

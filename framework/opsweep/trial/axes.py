@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from difflib import get_close_matches
 from functools import cache, partial
 from types import ModuleType
 from typing import Any
@@ -213,6 +214,11 @@ def _check_functions(op: Op, axes: Collection[str], others: list[str], own: Own)
                 f"`{name}` needs {unfilled[0]!r}, which is neither an axis nor one of the "
                 f"{count} tensors of {op.name}"
             )
+        # The reference would keep its default, and then agree with a kernel that ignores the axis.
+        defaults = takes.named - {*takes.required, *axes} if name == "reference" else ()
+        for axis in (each for each in others if not takes.takes(each)):
+            for near in get_close_matches(axis, defaults, 1, 0.75):
+                raise InputError(f"`reference` takes {near!r}, but the axis is {axis!r}; give both one name")
         # The kernel gets every keyword. The reference gets all but those that only tune the kernel.
         wanted = [axis for axis in others if is_keyword(axis, op, own)] if name == "kernel" else op.keywords
         if missed := [axis for axis in others if axis in wanted and not takes.takes(axis)]:

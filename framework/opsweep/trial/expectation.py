@@ -18,16 +18,11 @@ from opsweep.trial.planner import refusal
 def reference(call: Call, from_source: bool | None = None) -> list[Tensor]:
     """The exact outputs: float64, integers or bool. `from_source` overrides the vector's choice."""
     try:
-        outputs = reference_function(call)(*call.exact_inputs(from_source))
-    except InputError as error:
-        raise InputError(f"`reference` must return a tensor or several: {error}") from None
+        return reference_function(call)(*call.exact_inputs(from_source))
     except (RuntimeError, IndexError, TypeError, ValueError) as error:
         if call.reference or "allocate" in str(error):
             raise
         raise refusal(call.op, error) from None
-    if not outputs:
-        raise InputError("`reference` must return a tensor or several, or write those that `mutates` names")
-    return outputs
 
 
 def reference_function(plan: Plan) -> Callable[..., list[Tensor]]:
@@ -46,7 +41,9 @@ def reference_keywords(plan: Plan) -> dict[str, Any]:
         name: value for name, value in {**plan.op.keywords, **plan.context}.items() if name in takes.named
     }
     stated = {name: value for name, value in plan.kwargs.items() if name not in plan.context or name in named}
-    return named | {name: value for name, value in stated.items() if takes.takes(name)}
+    # The kernel has a copy of its own of a layer that `inputs` made.
+    layers = {name: value for name, value in named.items() if isinstance(value, torch.nn.Module)}
+    return named | {name: value for name, value in stated.items() if takes.takes(name)} | layers
 
 
 def canonical_function(plan: Plan) -> partial[Any]:

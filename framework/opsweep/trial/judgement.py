@@ -14,7 +14,7 @@ from opsweep.errors import InputError
 from opsweep.formats import FORMATS, Format, is_array
 from opsweep.model import Comparison, Failure
 from opsweep.model.outcome import outcome_of
-from opsweep.noise import Allowance, allowances
+from opsweep.noise import Allowance, Unrepeatable, allowances
 from opsweep.ops.call import Call
 from opsweep.trial import rules
 from opsweep.trial.expectation import (
@@ -27,6 +27,7 @@ from opsweep.trial.expectation import (
 from opsweep.trial.outputs import as_integers, as_real, canonical_outputs, kernel_outputs, same_bits
 
 _BLIND = "limited by its inputs: rounding inside a sound kernel changes this result by as much as its size"
+_CAPPED = "on these inputs, a kernel that stores the reference's steps in 16 bits loses too much to pass"
 _ROUGH = "the reference's steps can't be followed outside torch, so its limits are rough"
 
 
@@ -63,6 +64,8 @@ def judge_in_detail(
                 return retried
     except _Malformed as malformed:
         return [Judged(each) for each in malformed.verdicts]
+    except Unrepeatable as error:
+        raise InputError(str(error)) from None
     return judged
 
 
@@ -119,14 +122,14 @@ class _Case:
         call = self._call
         for each in execution.outputs or ([] if call.mutated else [None]):
             if not is_array(each):
-                advice = "; if it writes to an input, name that in `mutates`" if each is None else ""
+                advice = "; if it writes to a tensor, name that in `mutates`" if each is None else ""
                 raise _wrong_outputs(
                     f"returned {type(each).__name__}, not a tensor{advice}", type(each).__name__
                 )
         try:
             returned = list(map(as_real, execution.outputs))
-        except InputError as error:
-            raise _wrong_outputs(str(error)) from None
+        except (InputError, RuntimeError) as error:
+            raise _wrong_outputs(f"its result can't be read: {error}") from None
         written = {at: execution.inputs[at] for at in call.mutated if at in execution.inputs}
         actual = kernel_outputs(returned, list(written.values()), count)
         if len(actual) == count or (call.op.gives == "ranking" and len(actual) == 1):
@@ -177,8 +180,10 @@ class _Case:
     def _scene(self, index: int, allowed: Allowance) -> Scene:
         call, form, got = self._call, self._forms[index], self._actual[index]
         want = allowed.expected
-        want = want.double() if form.is_float else as_integers(want, got, rules.wraps(call, index, form))
-        criteria = rules.criteria(call, self._backend, index, form)
+        want = want.double() if form.is_float else as_integers(want, got, rules.wraps(call, index))
+        criteria = rules.criteria(
+            call, self._backend, form, rules.thresholds(call, index, form, self._expected)
+        )
         if allowed.overall:
             criteria = criteria._replace(overall=criteria.overall + allowed.overall)
         return Scene(want, got, form, self._backend.rounding(call), criteria, allowed.noise)
@@ -204,7 +209,7 @@ class _Case:
             delivered = [
                 None
                 if "pcc" in verdict.check(scene, found)
-                else rules.delivered(call, backend, at, scene.form, stored, inside)
+                else rules.delivered(backend.budget(call), scene.criteria, scene.form, stored, inside)
                 for at, (_, scene, found) in measured.items()
             ]
             inputs, precisions = self._call.exact_inputs(), (stored, delivered, inside)
@@ -227,6 +232,8 @@ class _Case:
             result = replace(result, limited=True, message="; ".join(filter(None, [result.message, _BLIND])))
         elif allowed.rough and not passed:
             result = replace(result, message=f"{result.message}; {_ROUGH}")
+        elif allowed.capped and not passed:
+            result = replace(result, message=f"{result.message}; {_CAPPED}")
         return Judged(result, scene)
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -108,6 +109,7 @@ def with_own_inputs(plan: Plan, own: Own, stated: Mapping[str, Any]) -> Call:
         **plan.kwargs,
         **{name: each for name, each in values.items() if name in named or name in op.keywords},
     }
+    kwargs |= {name: deepcopy(each) for name, each in kwargs.items() if isinstance(each, torch.nn.Module)}
     context = {**plan.context, **values}
     keywords = {*kwargs, *context, *op.keywords} - set(names)
     planned = dataclasses.replace(

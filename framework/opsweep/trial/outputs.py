@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from opsweep.errors import InputError
 from opsweep.formats.tensors import as_tensor, is_array
 from opsweep.ops.call import as_outputs
 
@@ -33,8 +34,17 @@ def reference_outputs(reference: Callable[..., Any], mutated: Sequence[int], *in
     """What a module's reference returns, and then the `mutated` inputs that it writes and doesn't return."""
     given = [each.detach().clone().requires_grad_(each.requires_grad) for each in inputs]
     returned = as_outputs(reference(*given))
-    written = [given[at] for at in mutated if given[at]._version or not returned]
-    return [as_real(each) for each in [*returned, *(x for x in written if not any(x is y for y in returned))]]
+    # Not every write counts as a new version: batch_norm's to its statistics doesn't, nor one through NumPy.
+    written = [given[at] for at in mutated if given[at]._version or not same_bits(given[at], inputs[at])]
+    if 0 < len(written) < len(mutated) or (mutated and not written and not returned):
+        raise InputError(
+            "`reference` must write all the tensors that `mutates` names, or return all their new values"
+        )
+    outputs = [*returned, *(each for each in written if not any(each is other for other in returned))]
+    for each in outputs or [None]:
+        if not is_array(each) and not isinstance(each, float | int):
+            raise InputError(f"`reference` must return a tensor or several, not {each!r:.60}")
+    return list(map(as_real, outputs))
 
 
 def kernel_outputs(returned: Sequence[Tensor], written: Sequence[Tensor], count: int) -> list[Tensor]:
@@ -54,8 +64,10 @@ def canonical_outputs(
 
 
 def as_integers(expected: Tensor, actual: Tensor, wraps: bool) -> Tensor:
-    """The reference for an integer result. Arithmetic `wraps`; a float that doesn't fit may give any."""
+    """The reference for an integer result. Where it `wraps`, a float that doesn't fit may give anything."""
     if actual.dtype is torch.bool or not expected.is_floating_point():
         return expected.to(actual.dtype) if wraps else expected
+    if not wraps:
+        return expected.trunc()
     fits = (expected > torch.iinfo(actual.dtype).min - 1.0) & (expected < torch.iinfo(actual.dtype).max + 1.0)
     return torch.where(fits, expected.trunc(), actual.double())

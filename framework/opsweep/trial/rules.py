@@ -1,12 +1,12 @@
 """What each output of a call is judged by: the formats that it may have, and its limits in each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
 
 from opsweep.backends import Backend
-from opsweep.comparison import Criteria
+from opsweep.comparison import Budget, Criteria
 from opsweep.comparison.criteria import criteria_for
 from opsweep.errors import InputError
 from opsweep.formats import FORMATS, Format, get_format
@@ -51,6 +51,8 @@ def _own_formats(plan: Plan, expected: Tensor) -> list[Format]:
         return [FORMATS["bool"]]
     if not expected.is_floating_point():
         return [*(form for form in operands if form.kind == "int"), FORMATS["int64"], *_INTEGERS]
+    if expected.element_size() <= 2:  # The reference casts it, and so says what it is.
+        return [get_format(expected.dtype)]
     found = [form for form in operands if form.is_float]
     # Results of integers and of float8 are wider than they are, and two 16-bit formats promote to float32.
     if not found or any(map(_is_float8, found)):
@@ -64,12 +66,9 @@ def _is_float8(form: Format) -> bool:
     return form.kind == "float" and form.bits < 16
 
 
-def wraps(plan: Plan, index: int, form: Format) -> bool:
-    """Whether an integer output is arithmetic in its dtype, which wraps, and no index or count."""
-    given = [plan.stated_dtype(index), *(slot.dtype for slot in plan.inputs)]
-    if plan.op.expression is not None:
-        return not plan.gives_indices(index)
-    return form.name in given and not any(FORMATS[slot.dtype].is_float for slot in plan.inputs)
+def wraps(plan: Plan, index: int) -> bool:
+    """A catalog op on integers is arithmetic in their dtype. A module's reference wraps only if it casts."""
+    return plan.reference is None and not plan.gives_indices(index)
 
 
 def _floats(plan: Plan, outputs: Sequence[Format]) -> list[Format]:
@@ -77,11 +76,23 @@ def _floats(plan: Plan, outputs: Sequence[Format]) -> list[Format]:
     return [form for form in (*operands, *outputs) if form.is_float]
 
 
-def criteria(plan: Plan, backend: Backend, index: int, form: Format) -> Criteria:
+def thresholds(plan: Plan, index: int, form: Format, expected: Sequence[Tensor]) -> dict[str, float]:
+    """One threshold for all the outputs is meant for the floats among them, and loosens no index."""
+    stated = plan.stated_thresholds(index)
+    if form.is_float or not any(each.is_floating_point() for each in expected):
+        return stated
+    return {
+        name: limit
+        for name, limit in stated.items()
+        if isinstance(plan.thresholds[name], tuple) or len(expected) == 1
+    }
+
+
+def criteria(plan: Plan, backend: Backend, form: Format, stated: Mapping[str, float]) -> Criteria:
     """In a stepwise op, a step may be stored in the coarsest format of the call."""
     budget = backend.budget(plan)
     unit = max(_floats(plan, [form]), key=lambda each: each.eps, default=form) if budget.stepwise else form
-    return criteria_for(budget, unit, **plan.stated_thresholds(index))
+    return criteria_for(budget, unit, **stated)
 
 
 def precisions(
@@ -103,11 +114,10 @@ def precisions(
 
 
 def delivered(
-    plan: Plan, backend: Backend, index: int, form: Format, stored: list[Precision], inside: Precision
+    budget: Budget, limits: Criteria, form: Format, stored: list[Precision], inside: Precision
 ) -> Precision | None:
     """What the steps that lead to an output may be stored in. None where no noise is allowed for."""
-    budget = backend.budget(plan)
-    if budget.worst < 1 or plan.stated_thresholds(index).keys() - {"pcc"}:
+    if budget.worst < 1 or limits.bounds_elements:
         return None
     return max(stored) if budget.stepwise or not form.is_float else _precision([form], inside)
 

@@ -23,4 +23,5 @@ def decode(payload: Any) -> Any:
 
 def source(payload: Any) -> str:
     value = decode(payload)
-    return f"numpy.array({literal(value.tolist())}, dtype={value.dtype.str!r})" + "[()]" * bool(payload[2])
+    array = f"numpy.array({literal(value.tolist())}, dtype={value.dtype.str!r})"
+    return f"{array}[()]" if payload[2] else array
