@@ -11,6 +11,7 @@ import torch.nn.functional as F
 
 from opsweep import trial
 from opsweep.backends import get_backend
+from opsweep.errors import InputError
 from opsweep.generation import Thinning
 from opsweep.modules import seed_everything
 from support import ROOT
@@ -161,9 +162,9 @@ def test_a_reference_that_leaves_torch(dtype):
     assert "outside torch" in failed.message
 
 
-def test_a_reference_that_is_random_excuses_nothing():
-    assert not passes(lambda x: x * np.random.rand(999), lambda x: x / 2, (999,))
-    assert not passes(lambda x: x * torch.rand(999) + 1, lambda x: x / 2 + 1, (999,))
+def test_a_reference_that_is_random_is_refused():
+    with pytest.raises(InputError, match="another result each time"):
+        passes(lambda x: x * np.random.rand(999), lambda x: x / 2, (999,))
 
 
 def test_a_budget_as_large_as_the_result_passes_nothing_unmarked():
@@ -218,3 +219,22 @@ def test_fused_kernels_have_no_false_alarm_and_their_faults_are_caught():
     faults = [each for each in done if not each.sound and each.times >= 2 * benchmark["PLAINLY"]]
     assert len(faults) > 40
     assert sum(each.failed[0] for each in faults) > 0.95 * len(faults)
+
+
+def test_sharp_attention_excuses_no_missing_scale():
+    def unscaled(q, k, v):
+        return F.scaled_dot_product_attention(q, k, v, scale=1.0)
+
+    shapes = [(2, 64, 64)] * 3
+    assert passes(F.scaled_dot_product_attention, in_float32(F.scaled_dot_product_attention), *shapes, std=6)
+    assert not passes(F.scaled_dot_product_attention, in_float32(unscaled), *shapes, std=6)
+
+
+def test_a_quotient_that_underflows_keeps_its_floor():
+    def verdict(kernel):
+        tensors = {"a": torch.tensor([-1e-30]), "b": torch.tensor([1e30])}
+        module = SimpleNamespace(inputs=lambda: tensors, kernel=kernel)
+        return trial.run_trial({"op": "floor_div"}, 0, TORCH, "cpu", module).kind
+
+    assert not verdict(lambda a, b: torch.floor_divide(a, b))
+    assert verdict(lambda a, b: (a / b).floor()) == "mismatch"

@@ -265,3 +265,72 @@ def test_results_may_be_numpy_arrays_or_complex():
     assert run(
         {"shape": [64]}, kernel=lambda x: torch.fft.rfft(x).conj(), reference=lambda x: torch.fft.rfft(x)
     ).kind
+
+
+def test_a_step_is_stored_where_the_reference_itself_would_store_it():
+    def rms_norm(x, w):
+        wide = x.float()
+        return w * (wide * (wide.pow(2).mean(-1, True) + 1e-6).rsqrt()).to(x.dtype)
+
+    parts = {"inputs": lambda: {"x": torch.randn(16, 64).bfloat16(), "w": torch.randn(64)}}
+    assert run(kernel=rms_norm, reference=rms_norm, **parts).status == "PASS"
+    assert run(kernel=lambda x, w: rms_norm(x, w) * 1.02, reference=rms_norm, **parts).kind == "mismatch"
+
+
+def test_an_integer_result_wraps_only_if_the_reference_casts_it():
+    parts = {"inputs": lambda: {"x": torch.arange(60, 120, dtype=torch.int8)}, "kernel": lambda x: x + x}
+    assert run(reference=lambda x: x.long() * 2, **parts).kind == "mismatch"
+    assert run(reference=lambda x: (x.long() * 2).to(torch.int8), **parts).status == "PASS"
+
+
+def test_a_cast_in_the_reference_is_the_dtype_of_the_result():
+    parts = {"inputs": lambda: {"x": torch.randn(50)}, "reference": lambda x: x.to(torch.bfloat16)}
+    assert run(kernel=lambda x: x.bfloat16(), **parts).status == "PASS"
+    assert "bfloat16" in run(kernel=lambda x: x.clone(), **parts).message
+
+
+def test_a_reference_writes_all_that_is_mutated_or_none():
+    def both(x, y):
+        x += 1
+        y += 1
+
+    with pytest.raises(InputError, match="must write all the tensors"):
+        run(SHAPE, kernel=both, reference=lambda x, y: x.add_(1), mutates=["x", "y"])
+
+
+def test_running_statistics_count_as_written():
+    def batch_norm(x, mean, variance):
+        return torch.nn.functional.batch_norm(x, mean, variance, training=True)
+
+    def inputs():
+        return {"x": torch.randn(8, 6, 5), "mean": torch.randn(6), "variance": torch.rand(6) + 0.5}
+
+    parts = {"inputs": inputs, "reference": batch_norm, "mutates": ["mean", "variance"]}
+    assert run(kernel=batch_norm, **parts).status == "PASS"
+    assert run(kernel=lambda x, mean, variance: batch_norm(x, None, None), **parts).kind == "mismatch"
+
+
+def test_a_threshold_for_the_values_loosens_no_index():
+    def kernel(x):
+        values, indices = x.max(-1)
+        return values, (indices + 1).clamp(max=39)
+
+    found = run({"shape": [6, 40], "atol": 2}, kernel=kernel, reference=lambda x: x.max(-1))
+    assert found.failure.output == 1
+
+
+def test_an_axis_that_nearly_names_a_default_of_the_reference_is_a_mistake():
+    parts = {"kernel": lambda x, **axes: x * 2, "reference": lambda x, scale=2: x * scale}
+    with pytest.raises(InputError, match="'scale'"):
+        run({**SHAPE, "scael": 3}, **parts)
+
+
+def test_a_result_without_data_is_the_kernels_failure():
+    found = run(SHAPE, kernel=lambda x: x.to("meta"), reference=lambda x: x.clone())
+    assert found.status == "FAIL_ASSERT_EXCEPTION"
+
+
+def test_a_pass_without_a_finite_element_says_so():
+    found = run({**SHAPE, "range": (200, 300)}, kernel=lambda x: x.exp(), reference=lambda x: x.exp())
+    assert found.status == "PASS"
+    assert "no element of the result is finite" in found.message

@@ -113,9 +113,11 @@ class Disturbed(Steps):
             elif step.read and not step.exact:
                 each.mul_(self.noise.factor(each.shape, math.hypot(arithmetic, storing)))
             if step.underflows and (step.read or kind == "product"):
-                # Below float32's normal range, many devices flush to zero.
+                # Below float32's normal range, many devices flush to zero. That changes no sign.
                 lost = stored.tiny * (1 if stored.tiny <= self.inside.tiny else stored.eps)
+                signs = each.clone()
                 self.noise.add(each, each.abs().clamp_(max=lost).nan_to_num_(0), STORING)
+                each.copysign_(signs)
         return result
 
     def pick(self, op: Any, args: Any, kwargs: Any) -> Any:

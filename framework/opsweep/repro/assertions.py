@@ -49,9 +49,15 @@ def fault_in(actual: Tensor, expected: Tensor, rule: Rule, noise: Any = None, mo
     return text
 
 
+def fail_on(faults: Sequence[str]) -> None:
+    __tracebackhide__ = True
+    if any(faults):
+        raise AssertionError("; ".join(f"output {at}: {each}" for at, each in enumerate(faults) if each))
+
+
 def assert_close(actual: Sequence[Tensor], expected: Sequence[Tensor], rules: Sequence[list[Rule]]) -> None:
-    faults = list(map(fault_in, actual, expected, rules_for(actual, expected, rules)))
-    assert not any(faults), "; ".join(f"output {at}: {each}" for at, each in enumerate(faults) if each)
+    __tracebackhide__ = True
+    fail_on(list(map(fault_in, actual, expected, rules_for(actual, expected, rules))))
 
 
 def assert_sound(
@@ -63,6 +69,7 @@ def assert_sound(
     canonical: Callable[..., list[Tensor]] = lambda outputs, *_inputs: outputs,
 ) -> None:
     """As `assert_close`, allowing for the noise of a sound kernel, which is derived from the reference."""
+    __tracebackhide__ = True
     expected = reference(*inputs)[: len(rules)]
     chosen = rules_for(actual, expected, rules)
     actual, expected = canonical(actual, *inputs), canonical(expected, *inputs)
@@ -78,8 +85,7 @@ def assert_sound(
         (precisions[0], [rule.precision for rule in chosen], precisions[1]),
         lambda at, each: not fault(at, each),
     )
-    faults = [fault(at, each) for at, each in enumerate(allowed)]
-    assert not any(faults), "; ".join(f"output {at}: {each}" for at, each in enumerate(faults) if each)
+    fail_on([fault(at, each) for at, each in enumerate(allowed)])
 
 
 def checked_outputs(
