@@ -76,6 +76,24 @@ def test_another_copy_that_is_already_imported_is_refused(project):
     installed_script(project, "pytest", "-p", "mylib", "--opsweep", "sweeps", status=0)
 
 
+def test_a_process_that_holds_older_code_does_not_pass_for_the_new(project):
+    library(project, ".", True)
+    project.sweep("m", USES_LIBRARY)
+    script = """
+        import importlib, pathlib, sys, opsweep
+        print(opsweep.run(in_process=True).exit_status)
+        pathlib.Path("mylib/k.py").write_text("WORKS = False")
+        print(opsweep.run(in_process=True).exit_status)
+        importlib.reload(sys.modules["mylib.k"])
+        print(opsweep.run(in_process=True).exit_status)
+    """
+    assert project.finish(project.python(project.write("session.py", script))).stdout.split() == [
+        "0",
+        "3",
+        "1",
+    ]
+
+
 @pytest.mark.parametrize(
     "options", [["--module-name", "m", "--resume"], ["--run-id", "N", "--shard", "1/1"]], ids=" ".join
 )

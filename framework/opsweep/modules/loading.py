@@ -23,7 +23,7 @@ from opsweep.modules.axes import Axis, read_suites
 from opsweep.modules.folder import Checkout, SweepFolder, standalone_module
 from opsweep.modules.forks import ForkGuard
 from opsweep.modules.seeding import seed_everything
-from opsweep.modules.sources import PACKAGE, refuse_other_copies
+from opsweep.modules.sources import PACKAGE, refuse_edited_files, refuse_other_copies
 from opsweep.values import Objects, dumps, loads
 
 DEFAULT_TIMEOUT = 30.0
@@ -85,6 +85,7 @@ def load_sweep(folder: SweepFolder, name: str) -> Sweep:
         return Sweep(name, standalone, {}, objects, DEFAULT_TIMEOUT, standalone.backend)
     enter(folder.checkout)
     refuse_other_copies(folder.checkout.paths)
+    refuse_edited_files(file)
     if folder.checkout.prepare:
         resolve_name(folder.checkout.prepare)()
     seed_everything(0)

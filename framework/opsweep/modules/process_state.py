@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from importlib.util import resolve_name
 from typing import Any, NamedTuple, NoReturn
 
-from opsweep.modules.sources import is_installed
+from opsweep.modules.sources import is_installed, note_imported_files
 
 _State = dict[str, Any]
 
@@ -131,4 +131,5 @@ def restored_state() -> Iterator[None]:
     finally:
         builtins.__import__, os._exit = plain_import, plain_exit
         os.chdir(directory)
+        note_imported_files()
         _apply(_changes(_capture(), before))

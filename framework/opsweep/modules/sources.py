@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 
 from opsweep.errors import InputError
 from opsweep.modules.folder import SweepFolder, files_under
@@ -21,6 +22,8 @@ _IMPORT = re.compile(
 _LATE_SIBLING = re.compile(rb"(?:^[ \t]+|: *)(?:from +\.|(?:from|import) +sweeps\b)", re.MULTILINE)
 _BUILT_IN = (f"{Path(os.__file__).parent}/", f"{Path(__file__).parent.parent}/")
 _NO_LIBRARIES = {*sys.stdlib_module_names, PACKAGE, "opsweep", "conftest", "__main__"}
+_imported: dict[str, tuple[ModuleSpec, int]] = {}
+"""By Python module: its spec, which a reload replaces, and the time that its file had."""
 
 
 def is_installed(path: str) -> bool:
@@ -97,6 +100,24 @@ def refuse_other_copies(paths: Sequence[str]) -> None:
                     f"{name} was already imported from {other}, which differs from the project's {ours}; "
                     "install the project with `pip install -e`"
                 )
+
+
+def note_imported_files() -> None:
+    for name, module in list(sys.modules.items()):
+        spec = vars(module).get("__spec__") if type(module) is ModuleType else None
+        is_new = name not in _imported or _imported[name][0] is not spec
+        if is_new and spec and spec.origin and not is_installed(spec.origin) and os.path.isfile(spec.origin):
+            _imported[name] = spec, os.stat(spec.origin).st_mtime_ns
+
+
+def refuse_edited_files(sweep: Path) -> None:
+    """For a process that outlives a run: Python would go on with the code that it imported then."""
+    used = imported_names(sweep.read_bytes()) if _imported else set()
+    for name, (spec, written) in _imported.items():
+        if name.partition(".")[0] in used and getattr(sys.modules.get(name), "__spec__", None) is spec:
+            file = Path(str(spec.origin))
+            if file != sweep and file.is_file() and file.stat().st_mtime_ns != written:
+                raise InputError(f"{file} has changed since this process imported it; reload it, or restart")
 
 
 def _same_python(ours: Path, other: Path) -> bool:
