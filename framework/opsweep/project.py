@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from opsweep.settings import settings
+from opsweep.settings import enclosing, settings
 
 
 def git(*arguments: str, given: Iterable[str] = (), folder: Path | None = None) -> list[str]:
@@ -28,8 +28,7 @@ def project_name() -> str:
         return name
     if places := git("config", "--local", "remote.origin.url") or git("rev-parse", "--show-toplevel"):
         return _printable(re.split("[/:]", places[0].partition("?")[0].rstrip("/"))[-1].removesuffix(".git"))
-    here = Path.cwd()
-    for folder in (here, *here.parents):
+    for folder in enclosing(Path.cwd()):
         if os.path.isfile(folder / "pyproject.toml") or os.path.isdir(folder / "sweeps"):
             return _printable(folder.name)
     return ""

@@ -13,6 +13,7 @@ from opsweep import query
 from opsweep.analysis.diff import REGRESSIONS
 from opsweep.model import Failure, Selection
 from opsweep.store import Filter, open_store
+from opsweep.store.elastic.documents import digest
 from opsweep.store.sql import schema
 from opsweep.tenstorrent.ttmetal.importer import import_files
 from opsweep.values import plain
@@ -89,6 +90,37 @@ def test_a_store_opens_whole_with_records_and_takes_new_results(old_url):
     with open_store(old_url) as store:
         store.append(new)
         assert same(store.results(Filter(kinds=("memory",)))) == same(new)
+
+
+def test_a_failure_that_only_a_luckier_seed_had_hidden_comes_back(request, old_url, kind):
+    """The later run is made as 0.1.0 would have stored it: a pass for each vector, on other data."""
+    if kind == "elastic":
+        opensearch = request.getfixturevalue("opensearch")
+        for path, body in lines("indexes.jsonl"):
+            if "run_id" in (ours := body.get("opsweep", {})):
+                later = {"run_id": "new", "status": "PASS", "kind": None, "data_seed": 1, "time": 3e9}
+                opensearch.request("PUT", path, body | {"opsweep": ours | {"latest": False}})
+                place = f"{path.rpartition('/')[0]}/{digest('new', ours['vector_id'], 0)}"
+                opensearch.request("PUT", place, body | {"opsweep": ours | later})
+        opensearch.request("POST", "/_refresh")
+    else:
+        with connect(old_url) as connection:
+            for statement in (
+                "UPDATE result_rows SET latest = false",
+                """INSERT INTO result_groups
+                (run_id, module, suite, tag, backend, arch, status, limited, until)
+                SELECT DISTINCT 'new', module, suite, tag, backend, arch, 'PASS', false, 3e9
+                FROM result_groups""",
+                """INSERT INTO result_rows (group_key, latest, run_id, vector_id, repeat, data_seed, time,
+                duration_ms, params, message, extra, trace)
+                SELECT n.key, true, 'new', vector_id, 0, 1, 3e9, 0, params, '', '', ''
+                FROM result_rows JOIN result_groups AS g ON g.key = group_key JOIN result_groups AS n
+                ON n.run_id = 'new' AND n.suite = g.suite AND n.arch = g.arch""",
+            ):
+                connection.exec_driver_sql(statement)
+    with open_store(old_url) as store:
+        assert records(store) == RECORDS
+        assert sorted(each.run_id for each in store.results(LATEST)) == ["new", *["old"] * 15]
 
 
 @SERVERS

@@ -124,3 +124,7 @@ def runs(records: Iterable[Record]) -> None:
         )
     if not all(each["finished"] for each in rows):
         click.echo("* still running, or interrupted")
+    for each in rows:
+        if errors := each["errors"]:
+            more = f" (and {len(errors) - 1} more)" if errors[1:] else ""
+            print_text(f"{each['run_id']}: {errors[0]}{more}")

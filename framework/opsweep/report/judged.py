@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from opsweep import query
 from opsweep.model import FAILURES, Run, Selection
+from opsweep.project import project_name
 from opsweep.store import Store
 
 
@@ -23,6 +24,9 @@ def find_gaps(store: Store, selection: Selection) -> list[query.Gap]:
     """Why the selected results may look better than things are."""
     runs = judged_runs(store, selection)
     gaps = query.standing_gaps(store, runs, selection)
+    if runs and not selection.run_id and not runs[-1].is_of(project := project_name()):
+        text = f"these are the results of project {runs[-1].project!r}; {project!r} has none here"
+        gaps.append(query.Gap(runs[-1].id, "", text))
     if selection.run_id and (count := _uncleared(store, runs[0], selection)):
         text = f"run {runs[0].id} has not cleared {count:,} failure(s) of earlier runs"
         gaps.append(query.Gap(runs[0].id, "", text))

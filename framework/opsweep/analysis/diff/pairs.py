@@ -56,7 +56,9 @@ def diff(
     new = find_side(store, after, selection)
     gaps = new.gaps() if isinstance(new, StoredSide) else []
     if gaps and not new.modules:
-        raise NothingInCommon(f"{new.label} has no selected result: {'; '.join(each.text for each in gaps)}")
+        raise NothingInCommon(
+            "\n".join([f"{new.label} has no selected result", *(each.text for each in gaps)])
+        )
     old = find_side(store, _run_before(store, new) if before is None else before, selection)
     if isinstance(old, StoredSide) and isinstance(new, StoredSide) and old.chosen == new.chosen:
         raise InputError(f"{old.label} and {new.label} are the same results")

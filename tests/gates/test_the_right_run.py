@@ -1,0 +1,143 @@
+"""The gate and the report judge this project's last run under this tag, and all of it."""
+
+import json
+
+import pytest
+
+SOUND = """
+    import os
+
+    parameters = {"nightly": {"n": [1, 2, 3, 4]}}
+
+    def run(n):
+        return not os.environ.get("BUG"), "wrong"
+"""
+
+
+@pytest.fixture
+def project(project):
+    project.env |= {"OPSWEEP_TAG": "nightly", "OPSWEEP_WORKERS": "1"}
+    project.sweep("a", SOUND)
+    project.sweep("b", SOUND)
+    project("run")
+    project("baseline")
+    return project
+
+
+def gate(project, *words, status=1):
+    return {(each["change"], each["module"]) for each in project.json("diff", *words, status=status)}
+
+
+def assert_no_tick(project, said, *words):
+    summary = project("report", "--format", "markdown", "-o", "-", "--no-replay", *words).stdout
+    assert "✅" not in summary and "Nothing has changed" not in summary and said in summary
+
+
+@pytest.mark.parametrize("other", [{"OPSWEEP_TAG": "alice"}, {"OPSWEEP_PROJECT": "another"}], ids=str)
+def test_a_later_run_of_another_is_not_the_last(project, other):
+    usual = project.env
+    project.env = usual | {"BUG": "1"}
+    project("run", status=1)
+    project.env = usual | other
+    assert "there is no run last" in project.error("diff", "baseline")
+    assert_no_tick(project, "8 results failed")
+    project("run")
+    project.env = usual
+    assert gate(project, "baseline") == {("newly_failing", "a"), ("newly_failing", "b")}
+    assert len(project.json("query", "failures")) == 8
+
+
+def test_another_projects_passes_get_no_tick_here(project):
+    project.env["OPSWEEP_PROJECT"] = "another"
+    assert_no_tick(project, "has none here")
+
+
+def test_the_failures_that_are_run_again_are_those_still_in_a_suite(project):
+    def failing():
+        return {(each["module"], each["params"]["n"]) for each in project.json("query", "failures")}
+
+    project.env["BUG"] = "1"
+    project("run", status=1)
+    del project.env["BUG"]
+    project("run", "--seed", "7")
+    assert len(failing()) == 8
+    assert_no_tick(project, "has not cleared 8", "--run-id", "last", "--no-baseline")
+    project.sweep("a", SOUND.replace("1, 2, 3, 4", "1"))
+    (project.root / "sweeps/b.py").unlink()
+    project("run", "--failed")
+    assert [each["params"] for each in project.json("query", "detail", "--run-id", "last")] == [{"n": 1}]
+    assert failing() == set()
+
+
+def test_a_run_that_failed_to_start_is_the_last(project):
+    for name in "ab":
+        project.sweep(name, "import gone")
+    project("run", status=2)
+    assert "gone" in project.error("diff", "baseline")
+    assert "no selected vector ran" in project.error("baseline")
+    assert_no_tick(project, "gone")
+    assert "gone" in project("query", "runs").stdout
+
+
+def test_a_module_that_does_not_import_fails_the_gate_though_it_is_new(project):
+    project.sweep("c", "import gone")
+    project("run", status=2)
+    assert gate(project, "baseline") == gate(project) == {("incomplete", "c")}
+    assert gate(project, "baseline", "--module-name", "a", status=0) == set()
+    assert "<error" in project("report", "--format", "junit", "-o", "-").stdout
+    project("run", "--module-name", "a")
+    assert_no_tick(project, "gone", "--no-baseline")
+
+
+def test_lost_shards_and_a_run_of_one_vector_get_no_tick(project):
+    project("run", "--shard", "1/4")
+    assert {change for change, _ in gate(project, "baseline")} == {"missing", "incomplete"}
+    assert_no_tick(project, "2 of its 8 results")
+    project("run")
+    project("run", "--module-name", "a", "--where", "n=1")
+    assert_no_tick(project, "no result for 7 vectors")
+    assert_no_tick(project, "left out 7 vectors", "--no-baseline")
+
+
+@pytest.mark.parametrize("edit", ["backend", "vector", "suite", "module"])
+def test_what_vanishes_fails_the_gate_until_it_is_accepted(project, edit):
+    if edit == "module":
+        (project.root / "sweeps/b.py").unlink()
+    else:
+        old, new = {
+            "backend": ("import os", "import os; backend = 'tensix'"),
+            "vector": ("3, 4", "3"),
+            "suite": ("nightly", "weekly"),
+        }[edit]
+        project.sweep("b", SOUND.replace(old, new))
+    project("run")
+    assert ("missing", "b") in gate(project, "baseline")
+    project("baseline")
+    assert gate(project, "baseline", status=0) == set()
+
+
+def test_a_much_worse_failure_is_a_new_one(project):
+    project.sweep(
+        "scaled",
+        """
+        import os
+        import torch
+
+        parameters = {"nightly": {"op": ["exp"], "shape": [[32, 32]], "dtype": ["float32"]}}
+
+        def kernel(x):
+            return torch.exp(x) * float(os.environ["SCALE"])
+        """,
+    )
+    only = ("--module-name", "scaled")
+    project.env["SCALE"] = "1.001"
+    project("run", *only, status=1)
+    project("baseline")
+    accepted = json.loads((project.root / "results/baseline.jsonl").read_text().splitlines()[-1])
+    assert accepted["size"]["excess"] > 1
+    project("run", *only, "--seed", "5", status=1)
+    assert gate(project, "baseline", *only, status=0) == set()
+    project.env["SCALE"] = "2"
+    project("run", *only, status=1)
+    (change,) = project.json("diff", "baseline", *only, status=1)
+    assert change["change"] == "newly_failing" and "much worse" in change["detail"]
