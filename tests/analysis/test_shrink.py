@@ -108,7 +108,7 @@ def test_the_result_can_be_run_and_handed_over_and_disturbs_nothing(lab):
     assert "[100]" in (project.root / "test_bug.py").read_text()
     project.pytest("test_bug.py", status=1)
     project("run", "--vector-id", found["vector_id"], status=1)
-    assert len(list(query.results(lab.store, Selection(vector_ids=(found["vector_id"],))))) == 1
+    assert len(project.json("query", "detail", "--vector-id", found["vector_id"])) == 1
     assert "nothing to shrink" in project.error("shrink", "--suite-name", "small")
 
 
