@@ -24,7 +24,7 @@ SEED = 11079580
 
 @pytest.fixture(scope="module")
 def write():
-    writer = Writer(find_folder(), "catalog.torch", None, load=True)
+    writer = Writer(find_folder(), "catalog.torch", None)
 
     def source(*vectors, backend="torch", message="", suite="s"):
         cases = []

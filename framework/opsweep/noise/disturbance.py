@@ -103,8 +103,9 @@ class Disturbed(Steps):
                 shape[args[1]] = 1  # The later elements of a scan inherit the error of the earlier ones.
             if step.spread:
                 errors = self.noise.draw(shape)
-                # Where nothing follows, errors of one size give the spread in the fewest runs.
-                errors = errors if step.read or shape != list(each.shape) else errors.sign()
+                # For a single sum, or a last step, errors of one size give the spread in the fewest runs.
+                if each.numel() == 1 or not (step.read or shape != list(each.shape)):
+                    errors = errors.sign()
                 each.addcmul_(errors, step.spread[at], value=ARITHMETIC * self.inside.eps * self.noise.gain)
             if step.terms and storing and (step.scaled or kind == "opaque"):
                 self.noise.add(each, step.terms[at], storing)
