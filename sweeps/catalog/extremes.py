@@ -25,11 +25,10 @@ FAULTY = {
 }
 BY_CPU = {"wide": "sinh cosh", "huge": "erf:bfloat16 remainder fmod", "special": "gelu bias_gelu"}
 EARLY_OVERFLOW = "sinh_bw cosh_bw i0_bw exp_bw exp2_bw expm1_bw rpow_bw"
-ROUNDED_QUOTIENT = "fmod_bw:bfloat16 remainder_bw:bfloat16"
 BY_SEED = {
-    "wide": f"{EARLY_OVERFLOW} {ROUNDED_QUOTIENT} prod cumprod:bfloat16",
-    "huge": f"{EARLY_OVERFLOW} {ROUNDED_QUOTIENT} sinh cosh i0 i1 ldexp ldexp_bw pow_bw "
-    "rsqrt_bw reciprocal_bw rdiv_bw div_bw",
+    "wide": f"{EARLY_OVERFLOW} prod cumprod:bfloat16",
+    "huge": f"{EARLY_OVERFLOW} sinh cosh i0 i1 ldexp ldexp_bw pow_bw rsqrt_bw reciprocal_bw rdiv_bw div_bw "
+    "fmod_bw remainder_bw",
     "special": "prod cumprod:bfloat16",
 }
 CASES = [(op, dtype) for op in ops(on_floats) for dtype in ("float32", "bfloat16")]

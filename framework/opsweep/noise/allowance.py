@@ -42,6 +42,11 @@ def ceiling(expected: Tensor) -> Tensor | None:
     return (sizes + norm(sizes)) * CEILING
 
 
+def many_past(actual: Tensor, expected: Tensor, limit: Tensor) -> bool:
+    """By chance, a sound kernel may be past the ceiling in one element, and one more in each thousand."""
+    return int(((actual.double() - expected).abs() > limit).sum()) > 1 + expected.numel() // 1000
+
+
 def allowances(
     reference: Callable[..., list[Tensor]],
     inputs: Sequence[Tensor],
@@ -74,8 +79,13 @@ def allowances(
         for estimate in spread.estimates(precision):
             for at in outputs:
                 found[at] = uncapped[at] = Allowance(expected[at], *estimate[at], spread.rough)
-                if (most := ceilings[at]) is not None and (estimate[at][0] > most).any():
-                    found[at] = found[at]._replace(noise=estimate[at][0].minimum(most), capped=True)
+                noise, most = estimate[at][0], ceilings[at]
+                if (
+                    most is not None
+                    and (noise > most).any()
+                    and many_past(actual[at], expected[at], 2 * most)
+                ):
+                    found[at] = found[at]._replace(noise=noise.minimum(most), capped=True)
             if not (outputs := [at for at in outputs if not passes(at, found[at])]):
                 return
         # What float32 itself loses is allowed in any case. If that is all there is, so is the rest.

@@ -287,8 +287,10 @@ class Survey(Steps):
                     step.operands[at] = self.inside
 
     def measure(self, step: Step, results: list[Tensor], args: Any, kwargs: Any) -> None:
-        step.exact = step.kind == "pick" or all(holds(each, step.precision.eps) for each in results)
         wide, name = [each for each in results if is_wide(each)], name_of(step.op)
+        # A format that holds a value holds its whole part too.
+        rounds_nothing = step.kind == "pick" or name in ("floor", "ceil", "trunc")
+        step.exact = rounds_nothing or all(holds(each, step.precision.eps) for each in results)
         step.underflows = not step.exact and any(underflows(each, step.precision.tiny) for each in wide)
         if step.kind in ("pointwise", "fused", "pick") and name not in ("pow", "div"):
             return
