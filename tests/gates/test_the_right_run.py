@@ -141,3 +141,16 @@ def test_a_much_worse_failure_is_a_new_one(project):
     project("run", *only, status=1)
     (change,) = project.json("diff", "baseline", *only, status=1)
     assert change["change"] == "newly_failing" and "much worse" in change["detail"]
+
+
+def test_having_no_failure_to_run_again_leaves_the_gate_green(project):
+    assert "no failure on record" in project.error("run", "--failed")
+    assert gate(project, "baseline", status=0) == set()
+
+
+def test_sync_joins_no_shards_that_tested_different_code(project):
+    project("run", "--run-id", "N", "--shard", "1/2", "--store", "one.db")
+    project.sweep("b", SOUND.replace('"wrong"', '"incorrect"'))
+    project("run", "--run-id", "N", "--shard", "2/2", "--store", "two.db")
+    project("sync", "one.db", "all.db")
+    assert "tested other code than each other: module b" in project.error("sync", "two.db", "all.db")

@@ -97,6 +97,19 @@ class Run(Struct, frozen=True):
     def is_of(self, project: str) -> bool:
         return self.project == project or not (self.project and project)
 
+    def other_code(self, other: "Run") -> str:
+        """How the code that it tested differs from the other's; empty if it doesn't."""
+        if not self.fingerprints:
+            return "it has no record of its code"
+        ours, theirs = ({"the sweeps": each.commit} | each.commits for each in (self, other))
+        for name, commit in theirs.items():
+            if commit and (earlier := ours.get(name) or commit) != commit:
+                return f"it ran at commit {earlier[:10]} of {name}, not at {commit[:10]}"
+        for module, fingerprint in other.fingerprints.items():
+            if self.fingerprints.get(module, fingerprint) != fingerprint:
+                return f"module {module}, or code that it uses, has changed"
+        return ""
+
     def is_behind(self, other: "Run") -> bool:
         """Whether it tested an older commit than the other did, of the sweeps or of any library."""
         pairs = [(ours, other.commits.get(name, "")) for name, ours in self.commits.items()]

@@ -76,20 +76,6 @@ def continued(request: Request, run: Run) -> Request:
     return replace(first, shard=request.shard, **paths)
 
 
-def other_code(run: Run, now: Run) -> str:
-    """How the code that a run tested differs from that of a run which would start `now`; empty if not."""
-    if not run.fingerprints:
-        return "it has no record of its code"
-    theirs, ours = ({"the sweeps": each.commit} | each.commits for each in (run, now))
-    for name, commit in ours.items():
-        if commit and (earlier := theirs.get(name) or commit) != commit:
-            return f"it ran at commit {earlier[:10]} of {name}, not at {commit[:10]}"
-    for module, fingerprint in now.fingerprints.items():
-        if run.fingerprints.get(module, fingerprint) != fingerprint:
-            return f"module {module}, or code that it uses, has changed"
-    return ""
-
-
 def shared_run(store: Store, request: Request, fresh: Run, parts: list[Part]) -> tuple[str, Run | None]:
     """An id that all the shards of one run come to without speaking to each other, and that run if it exists.
 
@@ -105,7 +91,7 @@ def shared_run(store: Store, request: Request, fresh: Run, parts: list[Part]) ->
         run = _with_id(store, run_id := f"{fragment_hash(f'{same} {attempt}'):016x}"[:12])
         if run is None:
             break
-        if not other_code(run, fresh) and sum(part.size for part in remaining(parts, store, run_id)) == size:
+        if not run.other_code(fresh) and sum(part.size for part in remaining(parts, store, run_id)) == size:
             break
     return run_id, run
 

@@ -19,7 +19,7 @@ from opsweep.errors import InputError, OpsweepError
 from opsweep.isolation import Template
 from opsweep.model import FAILURES, Result, Run
 from opsweep.modules import Checkout, SweepFolder, find_folder
-from opsweep.runner.continuation import continued, earlier_run, other_code, remaining, shared_run
+from opsweep.runner.continuation import continued, earlier_run, remaining, shared_run
 from opsweep.runner.facts import facts
 from opsweep.runner.in_process import InProcess
 from opsweep.runner.job import Job, Workers
@@ -27,7 +27,7 @@ from opsweep.runner.pool import Pool
 from opsweep.runner.recorder import Recorder
 from opsweep.runner.request import Request
 from opsweep.runner.reruns import Reruns
-from opsweep.runner.schedule import Part, Schedule, make_schedule
+from opsweep.runner.schedule import NoFailures, Part, Schedule, make_schedule
 from opsweep.settings import settings
 from opsweep.store import Count, Store
 from opsweep.values import fragment_hash
@@ -189,7 +189,7 @@ def _prepare(
         fresh, resume = replace(fresh, id=run_id), False
     if not run:
         return _Start(fresh, request, folder, schedule)
-    changed = other_code(run, fresh)
+    changed = run.other_code(fresh)
     # Without --resume, a shard runs all its vectors again: no fingerprint sees all that a kernel reads.
     if resume:
         schedule.parts = remaining(schedule.parts, store, run.id)
@@ -223,6 +223,8 @@ def _noting_a_false_start(store: Store | None, request: Request, run_id: str | N
     """Stores a run without results, so that nothing judges the run before in this one's place."""
     try:
         yield
+    except NoFailures:
+        raise
     except BaseException as error:
         if store:
             request, now = _tagged(request), time.time()

@@ -99,6 +99,10 @@ def make_schedule(
     return schedule
 
 
+class NoFailures(InputError):
+    """`--failed` has nothing to run again. That leaves the run before it as the last one."""
+
+
 class _Planner:
     def __init__(
         self, store: Store | None, folder: SweepFolder, template: Template, request: Request, dry_run: bool
@@ -160,7 +164,7 @@ class _Planner:
             self._retire_dropped(wanted)
             failures = [Pinned.of(each) for each in query.results(self._store, wanted)] if self._store else []
             if not failures:
-                raise InputError("nothing to run: no failure on record matches the selection")
+                raise NoFailures("nothing to run: no failure on record matches the selection")
             # By id, since the list of failures changes as other shards finish.
             index, count = self._request.shard or (1, 1)
             return [each for each in failures if fragment_hash(each.vector.id) % count == index - 1]

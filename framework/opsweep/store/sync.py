@@ -29,6 +29,8 @@ def sync(source: Store, target: Store, run_ids: Collection[str] = ()) -> Iterato
     for run in runs:
         if run.id in theirs and not _one_run(run, theirs[run.id]):
             raise InputError(f"{source.url} and {target.url} each have a different run named {run.id}")
+        if run.id in theirs and run.fingerprints and (changed := run.other_code(theirs[run.id])):
+            raise InputError(f"the shards of run {run.id} tested other code than each other: {changed}")
     if not run_ids:
         yield from _suites(source, target)
     for run in runs:
@@ -103,5 +105,9 @@ def _merged(ours: Run, theirs: Run) -> Run:
         errors = ours.errors if is_later else theirs.errors
     planned = max(filter(None, (ours.planned, theirs.planned)), default=None)
     return replace(
-        theirs, finished=ours.finished if is_later else theirs.finished, errors=errors, planned=planned
+        theirs,
+        finished=ours.finished if is_later else theirs.finished,
+        fingerprints=ours.fingerprints | theirs.fingerprints,
+        errors=errors,
+        planned=planned,
     )
