@@ -277,3 +277,22 @@ def test_a_repro_overwrites_no_file_that_differs(project):
 )
 def test_a_repeated_yaml_key_is_an_error(project, text, cause):
     assert cause in project.error("run", "-i", project.write("sweep.yaml", text), "-o", "out")
+
+
+def test_a_baseline_accepts_no_failure_of_code_that_its_run_did_not_have(project):
+    def git(*words):
+        subprocess.run(["git", *words], cwd=project.root, check=True, capture_output=True)
+
+    project.write(".gitignore", "results/\n__pycache__/\n")
+    project.sweep("m", USES_LIBRARY)
+    library(project, ".", True)
+    sound = commit(project.root)
+    library(project, ".", False)
+    broken = commit(project.root)
+    project("run", status=1)
+    git("checkout", sound)
+    project("run")
+    project("baseline")
+    git("checkout", broken)
+    project("run", status=1)
+    project("diff", "baseline", status=1)

@@ -154,3 +154,14 @@ def test_sync_joins_no_shards_that_tested_different_code(project):
     project("run", "--run-id", "N", "--shard", "2/2", "--store", "two.db")
     project("sync", "one.db", "all.db")
     assert "tested other code than each other: module b" in project.error("sync", "two.db", "all.db")
+
+
+def test_a_poor_pcc_may_still_get_much_worse(project):
+    project.sweep("a", SOUND.replace('not os.environ.get("BUG"), "wrong"', 'False, os.environ["PCC"]'))
+    for pcc, status in [("0.85", None), ("0.8", 0), ("0.3", 1)]:
+        project.env["PCC"] = pcc
+        project("run", status=1)
+        if status is None:
+            project("baseline")
+        else:
+            project("diff", "baseline", status=status)

@@ -61,11 +61,16 @@ def accept(store: Store, path: Path, source: str, selection: Selection, *, afres
 
 
 def _merged(own: States, carried: States) -> Iterator[State]:
-    """The failures that still stand are accepted with the side's own results, as the gate judges both."""
+    """The failures that still stand are accepted with the side's own results, as the gate judges both.
+
+    Not so one that the side passes on the same data: that is a fault of other code, such as a branch's.
+    """
     states = {(each.vector_id, each.backend, each.arch): each for alike in own.values() for each in alike}
     for each in (each for alike in carried.values() for each in alike):
         ours = states.get(key := (each.vector_id, each.backend, each.arch))
-        states[key] = state_of([*each.results, *(ours.results if ours else ())])
+        results = list(ours.results) if ours else []
+        passed = {result.data_seed for result in results if result.status in PASSES}
+        states[key] = state_of([old for old in each.results if old.data_seed not in passed] + results)
     return iter(states.values())
 
 

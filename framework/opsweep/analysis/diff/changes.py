@@ -21,6 +21,8 @@ DRIFT = 2.0
 """The factor by which an error or a time must change."""
 PCC_DIGITS = 5
 _LEAST_PCC = 5 * 10.0**-PCC_DIGITS
+_PCC_FALL = 0.25
+"""A fall that is much worse even where 1 - PCC has no room to grow tenfold."""
 _LEAST_ULP = 1.0
 _LEAST_MS = {"e2e_ms": 1.0, "duration_ms": 50.0}
 """Smaller differences are noise. A whole vector's time takes in start-up and the reference."""
@@ -85,7 +87,8 @@ def _growth(old: State, new: State) -> str:
     # Beside a NaN the PCC is 0, where opsweep 0.1 gave that of the other elements.
     if old.pcc is None or new.pcc is None or now.get("non_finite") or "excess" in was:
         return ""
-    if _moved(1 - old.pcc, 1 - new.pcc, MUCH_WORSE, MUCH_WORSE * _LEAST_PCC) > 0:
+    is_further = _moved(1 - old.pcc, 1 - new.pcc, MUCH_WORSE, MUCH_WORSE * _LEAST_PCC) > 0
+    if is_further or old.pcc - new.pcc > _PCC_FALL:
         return f"PCC {old.pcc:.6g} -> {new.pcc:.6g}"
     return ""
 
