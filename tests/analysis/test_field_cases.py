@@ -92,5 +92,5 @@ def test_nan_where_exp_overflows(lab):
     assert group.title == "exp gives a wrong NaN or infinity when the top of range is at least 100"
     assert (group.count, group.cause) == (8, "kernel")
     for failure in query.results(lab.store, Selection(kinds=("mismatch",))):
-        said = r"in [\d,]+ of [\d,]+ elements.*the first at .*got nan, expected \S+, for \w+ = ([\d.]+)"
+        said = r"in [\d,]+ of [\d,]+ elements.*the first at .*got nan, expected [^,]+, for \w+ = ([\d.]+)"
         assert float(re.search(said, failure.message)[1]) >= 89
