@@ -56,12 +56,20 @@ def measure(scene: Scene) -> Measurement:
     if not scene.form.is_float:
         return _measure_integers(scene)
     found = _measure_floats(scene)
-    if not found.misplaced:
+    if not (found.misplaced and _may_overflow(scene)):
         return found
     actual, expected = scene.actual.double(), scene.expected.double()
     rounding = plain_rounding(scene.form, scene.rounding)
     held = without_overflow(actual, expected, rounding, scene.criteria, scene.noise)
     return _measure_floats(replace(scene, actual=held))
+
+
+def _may_overflow(scene: Scene) -> bool:
+    """A quick bound, in which one ULP counts as twice the largest value."""
+    largest = scene.expected.double().abs().nan_to_num_(0, 0).max().item()
+    noise = torch.as_tensor(scene.noise).double().abs().nan_to_num_(0, math.inf).max().item()
+    reach = scene.criteria.worst * max((2 + scene.criteria.relative) * largest, noise)
+    return 2 * (largest + reach) >= scene.form.max
 
 
 def _measure_floats(scene: Scene) -> Measurement:
