@@ -34,17 +34,17 @@ class Allowance(NamedTuple):
         return bool((sizes / sample(self.noise))[sizes.isfinite() & (sizes != 0)].mean() < 1)
 
 
-def ceiling(expected: Tensor) -> Tensor | None:
-    """The most noise that stored steps excuse. None for a few elements, which may all be small by chance."""
+def ceiling(actual: Tensor, expected: Tensor) -> Tensor | None:
+    """The most noise that stored steps excuse. None for a few elements, which may all be small by chance.
+
+    None too where the result keeps to it, but for one element and one more in each thousand.
+    """
     sizes = expected.double().abs().nan_to_num(0, 0)
     if not expected.is_floating_point() or sizes.count_nonzero() < 16:
         return None
-    return (sizes + norm(sizes)) * CEILING
-
-
-def many_past(actual: Tensor, expected: Tensor, limit: Tensor) -> bool:
-    """By chance, a sound kernel may be past the ceiling in one element, and one more in each thousand."""
-    return int(((actual.double() - expected).abs() > limit).sum()) > 1 + expected.numel() // 1000
+    most = (sizes + norm(sizes)) * CEILING
+    past = int(((actual.double() - expected).abs() > 2 * most).sum())
+    return most if past > 1 + expected.numel() // 1000 else None
 
 
 def allowances(
@@ -72,7 +72,7 @@ def allowances(
 
     # A jump may rightly move an element by any amount.
     is_stored = max(stored) > inside and not (spread.survey.jumps and not spread.rough)
-    ceilings = {at: ceiling(expected[at]) if is_stored else None for at in failing}
+    ceilings = {at: ceiling(actual[at], expected[at]) if is_stored else None for at in failing}
     uncapped: dict[int, Allowance] = {}
 
     def settle(outputs: list[int], precision: Precision) -> None:
@@ -80,11 +80,7 @@ def allowances(
             for at in outputs:
                 found[at] = uncapped[at] = Allowance(expected[at], *estimate[at], spread.rough)
                 noise, most = estimate[at][0], ceilings[at]
-                if (
-                    most is not None
-                    and (noise > most).any()
-                    and many_past(actual[at], expected[at], 2 * most)
-                ):
+                if most is not None and (noise > most).any():
                     found[at] = found[at]._replace(noise=noise.minimum(most), capped=True)
             if not (outputs := [at for at in outputs if not passes(at, found[at])]):
                 return
