@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from opsweep import query
 from opsweep.api.arguments import Place, ResultFilter, selected_results, text
-from opsweep.disk import read_text, replacing
+from opsweep.disk import replacing
 from opsweep.errors import InputError, unknown
 from opsweep.extensions import EXPORTS, extension
 from opsweep.model import Selection
 from opsweep.query.parquet import write_parquet
-from opsweep.runner.pinned import Pinned, read_pinned
+from opsweep.runner.pinned import Pinned, add_pinned
 from opsweep.store import Store
 
 if TYPE_CHECKING:
@@ -56,18 +56,7 @@ def not_empty(found: Iterable[_T]) -> Iterator[_T]:
 
 
 def _pinned(store: Store, selection: Selection, path: Path) -> int:
-    """The file may be under version control, so its lines stay."""
-    results = not_empty(query.results(store, selection))
-    before = read_text(path).rstrip() if path.exists() else ""
-    seen = {(each.vector.id, each.data_seed, each.backend) for each in read_pinned(path)} if before else set()
-    known = len(seen)
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        file.write(before and f"{before}\n")
-        for result in results:
-            if (key := (result.vector_id, result.data_seed, result.backend)) not in seen:
-                seen.add(key)
-                file.write(f"{Pinned.of(result).line()}\n")
-    return len(seen) - known
+    return add_pinned(path, map(Pinned.of, not_empty(query.results(store, selection))))
 
 
 def _parquet(store: Store, selection: Selection, path: Path) -> int:

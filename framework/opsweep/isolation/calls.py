@@ -59,8 +59,7 @@ def _collect(running: deque[Child], timeout: float) -> Any:
         ended = [each.ended() for each in running][0]  # noqa: RUF015
         answers = child.answers()
         if not answers and ended:
-            last_line = child.last_output().strip().partition("\n")[0][:200]
-            answers = [ChildFailed(child.cause_of_death() + (f": {last_line}" if last_line else ""))]
+            answers = [ChildFailed(last_words(child))]
         elif not answers and deadline and time.monotonic() > deadline:
             answers = [ChildFailed(f"took more than {timeout:g} s")]
         if answers:
@@ -68,16 +67,25 @@ def _collect(running: deque[Child], timeout: float) -> Any:
             return answers[0]
 
 
+def last_words(child: Child) -> str:
+    """How a child died, with the first line of its last output."""
+    line = child.last_output().strip().partition("\n")[0][:200]
+    return child.cause_of_death() + (f": {line}" if line else "")
+
+
+def failure_of(error: Exception) -> OpsweepError:
+    """An error that can be sent to the owner."""
+    if isinstance(error, OpsweepError):
+        return error
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return ChildFailed(f"raised {type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})")
+
+
 def serve(link: Link) -> None:
     function, arguments = link.connection.recv()
     link.shared[0] = 1
     try:
         answer = function(*arguments)
-    except OpsweepError as error:
-        answer = error
     except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        answer = ChildFailed(
-            f"raised {type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
-        )
+        answer = failure_of(error)
     link.connection.send(answer)

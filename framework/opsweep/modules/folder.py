@@ -12,7 +12,10 @@ from msgspec import Struct
 from opsweep.errors import InputError, unknown
 from opsweep.settings import enclosing, is_public, settings
 
-_STANDALONE = {"yaml": "opsweep.tenstorrent.ttmetal.standalone"}
+_STANDALONE = {
+    "yaml": "opsweep.tenstorrent.ttmetal.standalone",
+    "every_input": "opsweep.modules.catalog_only",
+}
 """By the first part of a name, the module of vectors that state everything themselves and have no file."""
 _ROOT_MARKS = ("pyproject.toml", "setup.py", ".git")
 

@@ -1,12 +1,13 @@
 """Pinned vectors: JSON Lines files that `run --vectors` replays."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
+from opsweep.disk import read_text, replacing
 from opsweep.errors import InputError, unknown
 from opsweep.model import Result, Vector
 from opsweep.values import plain, vector_id
@@ -62,6 +63,20 @@ def read_pinned(path: Path) -> Iterator[Pinned]:
         ) from None
     except (ValueError, msgspec.ValidationError) as error:
         raise InputError(f"{path}, line {number}: {error}") from None
+
+
+def add_pinned(path: Path, pinned: Iterable[Pinned]) -> int:
+    """Returns how many were new. The file may be under version control, so its lines stay."""
+    before = read_text(path).rstrip() if path.exists() else ""
+    seen = {(each.vector.id, each.data_seed, each.backend) for each in read_pinned(path)} if before else set()
+    known = len(seen)
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        file.write(before and f"{before}\n")
+        for each in pinned:
+            if (key := (each.vector.id, each.data_seed, each.backend)) not in seen:
+                seen.add(key)
+                file.write(f"{each.line()}\n")
+    return len(seen) - known
 
 
 def _parse(text: str) -> Pinned:

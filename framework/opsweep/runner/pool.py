@@ -10,7 +10,7 @@ from typing import Any, Literal
 import psutil
 from msgspec.structs import replace
 
-from opsweep.backends import get_backend
+from opsweep.backends import Backend, get_backend
 from opsweep.errors import InfrastructureError, InputError
 from opsweep.isolation import Template, cpu_count, thread_limits
 from opsweep.model import Outcome, Result, Task
@@ -26,20 +26,24 @@ _LEAST_MEMORY = 2**29
 _CLOSE_SECONDS = 20.0
 
 
+def places_for(backend: Backend, workers: int | None, whole_machine: bool) -> list[str | None]:
+    """The device of each worker: by default one worker per core, or per device."""
+    devices = backend.devices()
+    if devices is None:
+        return [backend.options.device] * (workers or cpu_count())
+    if whole_machine:
+        return [backend.options.device]
+    if (workers or 0) > len(devices):
+        raise InputError(f"--workers {workers}: backend {backend.name} has only {len(devices)} device(s)")
+    return list(devices[:workers])
+
+
 class Pool:
     """Workers start when there is work for them, and stay for later calls of `run`."""
 
     def __init__(self, job: Job, template: Template, workers: int | None = None) -> None:
         self._job, self._template = job, template
-        devices = get_backend(job.backend, job.options).devices()
-        if devices is None:
-            places = [job.options.device] * (workers or cpu_count())
-        elif job.whole_machine:
-            places = [job.options.device]
-        elif (workers or 0) > len(devices):
-            raise InputError(f"--workers {workers}: backend {job.backend} has only {len(devices)} device(s)")
-        else:
-            places = list(devices[:workers])
+        places = places_for(get_backend(job.backend, job.options), workers, job.whole_machine)
         self._seats = [Seat(get_backend(job.backend, replace(job.options, device=place))) for place in places]
         self._resets = ThreadPoolExecutor(len(places) or 1)
         self._arch = get_backend(job.backend, job.options).arch
