@@ -23,11 +23,7 @@ from opsweep.values.source import call_source
 if TYPE_CHECKING:
     from torch import Tensor
 
-_LAYOUTS = {
-    "strided": "torch.stack([{0}, {0}], -1)[..., 1]",
-    "transposed": "{0}.mT.contiguous().mT",
-}
-"""Source for the same values in another order in memory, so that a repro lays them out as the run did."""
+_USUAL_LAYOUTS = ("contiguous", "row_major")
 _NO_KERNEL = re.compile(
     r"not implemented for|not supported for|[Pp]romotion for .* not supported|unsupported dtype"
 )
@@ -37,7 +33,7 @@ _NO_MIXING = re.compile(r"dtype|scalar type|did not match")
 class TorchBackend(Backend):
     name = "torch"
     description = "PyTorch's eager ops, on --device cpu or cuda"
-    layouts = ("contiguous", "strided", "transposed", "row_major")
+    layouts = (*_USUAL_LAYOUTS, "strided", "transposed", "offset", "row_padded", "expanded", "channels_last")
     usual_axes: ClassVar = {**Backend.usual_axes, "layout": ("contiguous", "strided")}
 
     @property
@@ -106,13 +102,14 @@ class TorchBackend(Backend):
 
     def execute(self, call: Call, device: Any) -> Execution:
         from opsweep.formats.tensors import copies
+        from opsweep.memory.layouts import laid_out
 
         stored, device = [each.stored for each in call.operands], device or "cpu"
         # Only a module's kernel can write to its inputs.
         tensors = copies(stored, device) if call.kernel else [each.to(device) for each in stored]
         tensors = [
-            _laid_out(tensor.to(FORMATS[_working(call, slot)].torch_dtype), slot)
-            for tensor, slot in zip(tensors, call.operands, strict=True)
+            laid_out(tensors[at].to(FORMATS[_working(call, slot)].torch_dtype), _layout(call, at))
+            for at, slot in enumerate(call.operands)
         ]
         wait = torch.cuda.synchronize if tensors[0].is_cuda else lambda: None
         try:
@@ -155,22 +152,25 @@ class TorchBackend(Backend):
 
     def _script(self, plan: Plan, function: str, definitions: str = "") -> Script:
         from opsweep.formats.tensors import copies
+        from opsweep.memory.layouts import laid_out
 
+        layouts = [_layout(plan, at) for at in range(len(plan.operands))]
+        carried = (laid_out,) if any(layouts) else ()
         if plan.kernel:
             stored = ", ".join(slot.variable for slot in plan.operands)
             lines = [f"tensors = copies([{stored}], {self.arch!r})"]
-            for at, slot in enumerate(plan.operands):
-                if slot.layout in _LAYOUTS:
-                    lines.append(f"tensors[{at}] = {_layout_source(slot).format(f'tensors[{at}]')}")
+            for at, layout in enumerate(layouts):
+                if layout:
+                    lines.append(f"tensors[{at}] = laid_out(tensors[{at}], {layout!r})")
             lines.append(f"actual = as_outputs({call_source(function, ['*tensors'], plan.kwargs)})")
             lines.append("after = {at: each.detach().cpu() for at, each in enumerate(tensors)}")
-            return Script("\n".join(lines), definitions=definitions, carried=(copies,))
+            return Script("\n".join(lines), definitions=definitions, carried=(copies, *carried))
         arguments = []
-        for slot in plan.operands:
+        for slot, layout in zip(plan.operands, layouts, strict=True):
             tensor = slot.variable if self.arch == "cpu" else f'{slot.variable}.to("cuda")'
             if (working := _working(plan, slot)) != slot.dtype:
                 tensor += f".to(torch.{working})"
-            arguments.append(_layout_source(slot).format(tensor))
+            arguments.append(f"laid_out({tensor}, {layout!r})" if layout else tensor)
         lines = [f"actual = as_outputs({call_source(function, arguments, plan.kwargs)})"]
         if isinstance(plan.output_dtypes, str) and plan.op.gives != "ranking":
             lines.append(f"actual = [each.to(torch.{plan.output_dtype}) for each in actual]")
@@ -181,7 +181,7 @@ class TorchBackend(Backend):
             ]
         if self.arch != "cpu":
             lines.append("actual = [each.cpu() for each in actual]")
-        return Script("\n".join(lines), definitions=definitions)
+        return Script("\n".join(lines), definitions=definitions, carried=carried)
 
 
 def _promoted(slots: list[Slot], elementwise: bool) -> str:
@@ -204,12 +204,7 @@ def _working(plan: Plan, slot: Slot) -> str:
     return "float32" if own.is_float and wanted.bits <= 16 else wanted.name
 
 
-def _layout_source(slot: Slot) -> str:
-    flat = slot.layout == "transposed" and len(slot.shape) < 2
-    return _LAYOUTS.get("strided" if flat else slot.layout or "", "{0}")
-
-
-def _laid_out(tensor: Tensor, slot: Slot) -> Tensor:
-    if slot.layout == "transposed" and tensor.ndim > 1:
-        return tensor.mT.contiguous().mT
-    return torch.stack([tensor, tensor], -1)[..., 1] if slot.layout in _LAYOUTS else tensor
+def _layout(plan: Plan, at: int) -> str | None:
+    """None for the usual one. Nothing can write a result to an expanded tensor."""
+    layout = plan.operands[at].layout
+    return None if layout in _USUAL_LAYOUTS or (layout == "expanded" and at in plan.mutated) else layout

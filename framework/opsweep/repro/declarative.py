@@ -14,6 +14,7 @@ from opsweep.backends.base import Script
 from opsweep.comparison import Criteria
 from opsweep.formats import FORMATS, plain_rounding
 from opsweep.inputs import draw
+from opsweep.memory.layouts import with_repeats
 from opsweep.noise import Precision
 from opsweep.noise.spread import Spread
 from opsweep.noise.survey import Survey
@@ -42,6 +43,8 @@ def write_inputs(case: Case, call: Call, backend: Backend, given: Mapping[str, A
         else:
             filler = literal(slot.drawn.flatten()[0].item() if slot.drawn.numel() else 0)
             drawn = f"torch.full({list(slot.shape)}, {filler}, dtype={slot.drawn.dtype})"
+        if slot.layout == "expanded":
+            drawn = f"{case.uses(with_repeats)}({drawn})"
         if call.from_source:
             case.body.append(f"{slot.variable}_drawn = {drawn}")
             drawn = f"{slot.variable}_drawn"

@@ -12,6 +12,7 @@ from torch import Tensor
 from opsweep.errors import InputError
 from opsweep.formats import FORMATS, convert, get_format, is_array
 from opsweep.inputs import draw as drawing
+from opsweep.memory.layouts import with_repeats
 from opsweep.ops.call import Call, Input, Plan, Slot
 from opsweep.ops.operand import Role
 from opsweep.trial.expectation import reference
@@ -48,6 +49,7 @@ def bind(plan: Plan, tensors: Sequence[Tensor]) -> Call:
 
 def _input(slot: Slot, drawn: Tensor, **changes: Any) -> Input:
     fields: dict[str, Any] = vars(slot) | changes
+    drawn = with_repeats(drawn) if slot.layout == "expanded" else drawn
     stored = convert(drawn, fields["dtype"])
     if drawn.requires_grad:
         stored.requires_grad_()
