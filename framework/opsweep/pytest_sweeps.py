@@ -16,6 +16,7 @@ from typing import Any
 import pytest
 
 from opsweep.backends import BackendOptions, get_backend
+from opsweep.credentials import hide_secrets
 from opsweep.errors import InputError, OpsweepError, Unsupported
 from opsweep.generation import Thinning, expand_suite
 from opsweep.model import Result, Selection, Task, Vector
@@ -63,7 +64,7 @@ class Sweeps:
             if self.request.backend:
                 get_backend(self.request.backend)
         except OpsweepError as error:
-            raise pytest.UsageError(f"--opsweep: {error}") from None
+            raise pytest.UsageError(hide_secrets(f"--opsweep: {error}")) from None
         self._executors: dict[str, Executor] = {}
         self._allows_unsupported = option.opsweep_allow_unsupported
         self._outcomes = Counter[str]()
@@ -95,6 +96,16 @@ class Sweeps:
             *(theirs if is_test else ()),
             SweepFile.from_parent(parent, path=file_path, module=name, sweeps=self),
         ]
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        report = yield
+        return _without_secrets(report) if isinstance(collector, SweepFile | SweepSuite) else report
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        report = yield
+        return _without_secrets(report) if isinstance(item, VectorItem) else report
 
     def executor(self, backend: str) -> Executor:
         """Two backends may want the same device, so only one has it open."""
@@ -247,6 +258,18 @@ class VectorItem(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"{self.task.vector.suite}[{self.name}]"
+
+
+def _without_secrets(report: Any) -> Any:
+    """The terminal, JUnit and other plugins all get their text from the report."""
+    if isinstance(report.longrepr, tuple):
+        report.longrepr = (*report.longrepr[:2], hide_secrets(report.longrepr[2]))
+    elif report.longrepr and (hidden := hide_secrets(report.longreprtext)) != report.longreprtext:
+        report.longrepr = hidden
+    if hasattr(report, "wasxfail"):
+        report.wasxfail = hide_secrets(report.wasxfail)
+    report.sections = [(title, hide_secrets(text)) for title, text in report.sections]
+    return report
 
 
 def _word(value: Any) -> str:

@@ -41,6 +41,51 @@ def test_what_an_import_sets_holds_for_the_modules_that_make_it_and_no_other(pro
     assert "20 passed" in outcome(project, way, 0)
 
 
+PATCHES = """
+    import importlib, math, torch, unittest.mock
+    import kernels
+    torch.exp, math.sqrt = torch.sin, unittest.mock.Mock(return_value=0)
+    torch.Tensor.neg = kernels.Kernel.go = kernels.double = lambda *_: 0
+    kernels.BLOCK = importlib.import_module("late").BLOCK = 0
+"""
+SEES_PATCHES = """
+    import math, torch
+    import kernels, late
+    parameters = {"s": {"n": range(7)}}
+    def run(n):
+        one = torch.ones(())
+        values = [torch.exp(one - 1), math.sqrt(1), one.neg(), kernels.Kernel().go(), kernels.double(1)]
+        return bool([*values, kernels.BLOCK, late.BLOCK][n] == 0) == %s, ""
+"""
+
+
+@pytest.mark.parametrize("way", WAYS, ids=" ".join)
+def test_a_patched_function_holds_for_the_modules_that_patch_it_and_no_other(project, way):
+    project.write(
+        "kernels.py", "BLOCK = 1\ndef double(x): return 2 * x\nclass Kernel:\n def go(self): return 1"
+    )
+    project.write("late.py", "BLOCK = 1")
+    project.write("patching.py", PATCHES)
+    project.sweep("a", PATCHES + SEES_PATCHES % True)
+    project.sweep("b", SEES_PATCHES % False)
+    project.sweep("c", "    import patching" + SEES_PATCHES % True)
+    project.sweep("d", SEES_PATCHES % False)
+    project.sweep("e", "    import patching" + SEES_PATCHES % True)
+    assert "35 passed" in outcome(project, way, 0)
+
+
+@pytest.mark.parametrize("way", WAYS, ids=" ".join)
+def test_an_exit_in_native_code_is_not_green(project, way):
+    source = """
+        import ctypes
+        parameters = {"s": {"n": [1, 2]}}
+        def run(n): return n == 1 or ctypes.CDLL(None).exit(0), ""
+    """
+    project.sweep("m", source)
+    said = outcome(project, way, 1 if "--workers" in way else 3)
+    assert ("native code called exit()" in said) == ("--in-process" in way)
+
+
 def test_a_worker_serves_one_module_and_every_vector_runs_once(project):
     source = """
         import builtins, time

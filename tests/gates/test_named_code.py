@@ -118,6 +118,106 @@ def test_a_run_does_not_go_on_with_other_code(project, module, folder):
     assert "4 passed" in project("run", "--run-id", "N", "--resume").stderr
 
 
+LOADS_BY_ITSELF = """
+    import ctypes, glob, importlib, subprocess, tempfile
+    parameters = {"s": {"n": [1, 2]}}
+    def built():
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run(["cc", "-shared", "-o", f"{folder}/k", *glob.glob("csrc/*")], check=True)
+            return ctypes.CDLL(f"{folder}/k")
+    def executed(path):
+        exec(open(path).read(), names := {})
+        return names["WORKS"]
+    def run(n): return bool(%s), "the kernel is broken"
+"""
+LOADERS = {
+    "importlib": ("kern.py", "importlib.import_module('ke' + 'rn').WORKS"),
+    "exec": ("deep/er/kern.py", "executed(glob.glob('deep/*/*')[0])"),
+    "compiled": ("csrc/kern.c", "built().works()"),
+}
+
+
+@pytest.mark.parametrize("kept", ["committed", "untracked", "without git"])
+@pytest.mark.parametrize("loader", LOADERS)
+def test_an_edit_counts_however_the_kernel_is_loaded(project, loader, kept):
+    file, call = LOADERS[loader]
+    text = "int works() { return %d; }" if loader == "compiled" else "WORKS = %d"
+    project.sweep("m", LOADS_BY_ITSELF % call)
+    if kept == "untracked":
+        commit(project.root)
+    project.write(file, text % 1)
+    if kept == "committed":
+        commit(project.root)
+    project("run", "--run-id", "N", "--shard", "1/2")
+    project.write(file, text % 0)
+    assert "tested other code" in project.error("run", "--resume")
+    assert "tested other code" in project.error("run", "--run-id", "N", "--shard", "2/2")
+    project.write(file, text % 1)
+    project.write("test_bug.py", "")
+    project.write("notes.txt", "")
+    assert "2 passed" in project("run", "--run-id", "N", "--resume").stderr
+
+
+def test_a_rebuilt_library_counts_though_git_ignores_it(project):
+    def build(works):
+        source = project.write("build/lib/kern.c", f"int works() {{ return {works}; }}")
+        subprocess.run(["cc", "-shared", "-o", source.with_name("libkern.so"), source], check=True)
+
+    project.write(".gitignore", "build/")
+    project.sweep("m", LOADS_BY_ITSELF % "ctypes.CDLL('build/lib/' + 'libkern.so').works()")
+    commit(project.root)
+    build(1)
+    project("run", "--shard", "1/2")
+    build(0)
+    assert "tested other code" in project.error("run", "--resume")
+
+
+def test_a_library_elsewhere_counts_when_an_axis_names_it(project, tmp_path_factory):
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+    project.env["PYTHONPATH"] = str(elsewhere)
+    source = """
+        from importlib import import_module
+        parameters = {"s": {"name": ["mylib.k"], "n": [1, 2]}}
+        def run(name, n): return import_module(name).WORKS, ""
+    """
+    project.sweep("m", source)
+    library(project, elsewhere, True)
+    project("run", "--shard", "1/2")
+    library(project, elsewhere, False)
+    assert "tested other code" in project.error("run", "--resume")
+
+
+@pytest.mark.parametrize("module", [USES_LIBRARY, USES_IT_LATE], ids=["at import", "in run"])
+def test_a_file_in_the_sweeps_folder_wins_over_an_installed_package(project, module):
+    library(project, "site", True)
+    project.write("sweeps/mylib/k.py", "WORKS = False")
+    project.write("site/named_like_a_sweep.py", "VALUE = 1")
+    project.sweep("named_like_a_sweep", BY_VARIABLE)
+    project.sweep("m", "    from named_like_a_sweep import VALUE" + module)
+    project.env["PYTHONPATH"] = str(project.root / "site")
+    for options in ([], ["--in-process"]):
+        assert "4 passed, 4 failed" in project("run", *options, status=1).stderr
+    assert "4 failed, 4 passed" in project.pytest("--opsweep", "sweeps", status=1).stdout
+
+
+def test_it_wins_in_a_repro_too(project):
+    project.write("site/kern.py", "def kernel(x): return x.exp()")
+    project.write("sweeps/kern.py", "def kernel(x): return x")
+    project.sweep("m", "from kern import kernel\nparameters = {'s': {'op': ['exp'], 'shape': [[8]]}}")
+    project.env["PYTHONPATH"] = str(project.root / "site")
+    project("run", status=1)
+    project("repro", "-o", "test_bug.py")
+    assert "1 failed" in project.pytest("test_bug.py", status=1).stdout
+
+
+def test_a_file_in_the_sweeps_folder_that_cannot_win_is_refused(project):
+    project.write("sweeps/msgspec.py", "WORKS = False")
+    project.sweep("other", BY_VARIABLE)
+    project.sweep("m", "    import msgspec" + BY_VARIABLE)
+    message = project.error("run")
+    assert "sweeps/msgspec.py; rename that" in message and "4 passed" in message
+
+
 def test_a_run_records_the_librarys_commit_and_sees_its_native_sources(project, tmp_path_factory):
     checkout = tmp_path_factory.mktemp("library")
     library(project, checkout, True)
@@ -139,8 +239,8 @@ def test_a_fingerprint_is_the_same_in_any_clone_and_any_selection(project):
     for clone in ("one", "two"):
         library(project, clone, True)
         project.write(f"{clone}/sweeps/m.py", USES_LIBRARY)
-    project.write("two/sweeps/a.py", "import numpy\n" + FAILS)
-    project("run", "--sweeps", "one/sweeps")
+        project.write(f"{clone}/sweeps/a.py", "import numpy\n" + FAILS)
+    project("run", "--sweeps", "one/sweeps", "--module-name", "m")
     project("run", "--sweeps", "two/sweeps", status=1)
     first, second = runs(project)
     assert first.fingerprints["m"] == second.fingerprints["m"] != second.fingerprints["a"]

@@ -40,6 +40,26 @@ def test_what_modules_say_of_the_environment_is_hidden(project):
     ]
 
 
+def test_the_pytest_plugin_hides_them_too(project):
+    project.env |= {"OPSWEEP_STORE": URL, "PGPASSWORD": "made-up-2"}
+    project.sweep("importing", QUOTING + "    raise RuntimeError(said)")
+    running = """
+    import opsweep
+    parameters = {"s": {"n": [1, 2, 3, 4]}, "xfail": {"n": [1, 2]}}
+    def invalidate_vector(vector): return vector["n"] == 4, said
+    def run(n):
+        print(said)
+        if n == 3: raise opsweep.Unsupported(said)
+        return False, said if n == 1 else int(said)
+    """
+    project.sweep("running", QUOTING + running)
+    options = "-rA", "-l", "--continue-on-collection-errors", "--junitxml=out.xml", "-o", "junit_logging=all"
+    done = project.pytest("--opsweep", *options, status=1)
+    assert "2 failed, 2 skipped, 2 xfailed, 1 error" in done.stdout
+    for text in (done.stdout + done.stderr, (project.root / "out.xml").read_text()):
+        assert "made-up" not in text and "postgresql://me:***@" in text
+
+
 def test_what_a_kernel_raises_in_a_replay_is_hidden(project):
     project.env["PGPASSWORD"] = "made-up-2"
     source = """

@@ -12,11 +12,16 @@ LIBRARY = """
     def misspelt(): return undefined
     def imports(): import gone_library
     def refuses(): raise TypeError("incompatible arguments")
+    def reads(): open("table.bin")
+    def miscalls(): refuses(1)
+    def decorated(*given): return refuses(*given)
 """
 BLAME = """
-    import library
+    import library, pathlib
     SWEEPS = ["name", "import", "bad import", "attribute", "nonsense", "reference"]
-    OPS = ["library name", "library import", "refused", "returned None", "assertion"]
+    SWEEPS += ["file", "path", "call", "keyword", "decorated"]
+    OPS = ["library file", "library call"]
+    OPS += ["library name", "library import", "refused", "returned None", "assertion"]
     parameters = {"s": {"how": SWEEPS + OPS}, "xfail": {"how": SWEEPS + OPS}}
     parameters["xfail_axes"] = {"what": ["axes"]}
     def reference(): return 1 / 0
@@ -26,6 +31,13 @@ BLAME = """
         if how == "bad import": import raises_on_import
         if how == "attribute": library.gone()
         if how == "reference": reference()
+        if how == "file": open("golden.txt")
+        if how == "path": pathlib.Path("golden.txt").read_text()
+        if how == "call": library.refuses(1)
+        if how == "keyword": library.refuses(fast=True)
+        if how == "decorated": library.decorated(1)
+        if how == "library file": library.reads()
+        if how == "library call": library.miscalls()
         if how == "library name": library.misspelt()
         if how == "library import": library.imports()
         if how == "refused": library.refuses()
@@ -74,13 +86,16 @@ def test_the_sweeps_mistakes_are_not_the_ops(project):
         how = next(iter(each["params"].values()))
         found.setdefault(how, []).append(each["kind"] if each["status"] == "NOT_RUN" else each["status"][:5])
     mistakes = ["name", "import", "bad import", "attribute", "nonsense", "reference"]
+    mistakes += ["file", "path", "call", "keyword", "decorated"]
     assert found == {
         "axes": ["module"],
         **{how: ["module", "module"] for how in mistakes},
-        **{how: ["FAIL_", "FAIL_"] for how in ("library name", "library import")},
+        **{f"library {what}": ["FAIL_", "FAIL_"] for what in ("name", "import", "file", "call")},
         **{how: ["FAIL_", "XFAIL"] for how in ("refused", "returned None", "assertion")},
     }
-    assert "9 failed, 11 deselected, 3 xfailed" in project.pytest("--opsweep", "-k", "xfail", status=1).stdout
+    assert (
+        "16 failed, 18 deselected, 3 xfailed" in project.pytest("--opsweep", "-k", "xfail", status=1).stdout
+    )
 
 
 def test_an_xfail_suite_does_not_expect_a_mistake_in_its_kernel(project):

@@ -142,19 +142,38 @@ HOLDER = """
 """
 
 
-def test_a_run_takes_what_other_jobs_leave_and_says_when_it_waits(project, cluster):
-    def hold(cpus):
-        holder = project.python(
-            project.write("hold.py", HOLDER), cluster.address, cpus, stdin=subprocess.PIPE
-        )
-        holder.stdout.readline()
-        return holder
+IMPATIENT = """
+    from opsweep.cli import main
+    from opsweep.runner.cluster import pool
+    pool._PATIENCE_SECONDS = 2
+    main()
+"""
 
+
+def hold(project, cluster, cpus):
+    holder = project.python(project.write("hold.py", HOLDER), cluster.address, cpus, stdin=subprocess.PIPE)
+    holder.stdout.readline()
+    return holder
+
+
+def test_a_run_gives_up_on_a_cluster_that_stays_held_and_resumes_later(project, cluster):
+    project.sweep("m", "parameters = {'s': {'n': [1, 2, 3]}}\ndef run(n): return True, ''")
+    script, holder = project.write("impatient.py", IMPATIENT), hold(project, cluster, 2)
+    project.finish(project.python(script, "run", "--run-id", "N", "--ray", cluster.address), 3)
+    assert [(each[1], each[2], each[4]) for each in results(project, "N")] == [
+        ("NOT_RUN", "infrastructure", "other jobs hold the Ray cluster's CPU")
+    ] * 3
+    project.finish(holder)
+    project("run", "--run-id", "N", "--resume", "--ray", cluster.address)
+    assert [each[1] for each in results(project, "N")] == ["PASS"] * 3
+
+
+def test_a_run_takes_what_other_jobs_leave_and_says_when_it_waits(project, cluster):
     wide = cluster.add_node(**NODE | {"num_cpus": 3})
     project.sweep("m", "parameters = {'s': {'n': list(range(9))}}\ndef run(n): return True, ''")
-    most = hold(4)
+    most = hold(project, cluster, 4)
     project("run", "--run-id", "beside", "--ray", cluster.address)
-    rest = hold(1)
+    rest = hold(project, cluster, 1)
     waiting = project.start("run", "--run-id", "after", "--ray", cluster.address)
     assert any("other jobs hold the Ray cluster's CPU" in line for line in waiting.stderr)
     for process in (rest, waiting, most):

@@ -107,7 +107,7 @@ class Run(Struct, frozen=True):
                 return f"it ran at commit {earlier[:10]} of {name}, not at {commit[:10]}"
         for module, fingerprint in other.fingerprints.items():
             if self.fingerprints.get(module, fingerprint) != fingerprint:
-                return f"module {module}, or code that it uses, has changed"
+                return f"module {module}, or code that it may use, has changed"
         return ""
 
     def is_behind(self, other: "Run") -> bool:

@@ -52,6 +52,11 @@ class SweepFolder(Struct, frozen=True):
     def path(self) -> Path:
         return Path(self.checkout.sweeps)
 
+    @property
+    def root(self) -> Path:
+        """The folder of the whole project."""
+        return Path(self.checkout.root or next(iter(self.checkout.paths), self.path))
+
     def names(self) -> list[str]:
         """The dotted name of each Python file, but for those under a name that starts with `_` or `.`.
 

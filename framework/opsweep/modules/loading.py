@@ -22,6 +22,7 @@ from opsweep.errors import InputError
 from opsweep.modules.axes import Axis, read_suites
 from opsweep.modules.folder import Checkout, SweepFolder, standalone_module
 from opsweep.modules.forks import ForkGuard
+from opsweep.modules.neighbours import NeighbourFinder, refuse_hidden_neighbours
 from opsweep.modules.seeding import seed_everything
 from opsweep.modules.sources import PACKAGE, refuse_edited_files, refuse_other_copies
 from opsweep.values import Objects, dumps, loads
@@ -85,6 +86,7 @@ def load_sweep(folder: SweepFolder, name: str) -> Sweep:
         return Sweep(name, standalone, {}, objects, DEFAULT_TIMEOUT, standalone.backend)
     enter(folder.checkout)
     refuse_other_copies(folder.checkout.paths)
+    refuse_hidden_neighbours(folder.checkout, file)
     refuse_edited_files(file)
     if folder.checkout.prepare:
         resolve_name(folder.checkout.prepare)()
@@ -117,6 +119,7 @@ def enter(checkout: Checkout) -> None:
     sys.path[:0] = checkout.paths
     # At the end, so that a sweep named `copy` or `torch` hides no library.
     sys.path += [str(Path(checkout.sweeps).parent), checkout.sweeps]
+    sys.meta_path.insert(0, NeighbourFinder(checkout))
 
 
 @contextmanager

@@ -4,16 +4,20 @@ Workers need none of this, since each serves one module.
 """
 
 import builtins
+import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import resolve_name
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
+from opsweep.modules.exits import guarded_exits
+from opsweep.modules.patches import Slot, note_originals, patches, put
 from opsweep.modules.sources import is_installed, note_imported_files
 
-_State = dict[str, Any]
+_State = dict[Any, Any]
 
 
 class _Switch(NamedTuple):
@@ -64,6 +68,8 @@ _SWITCHES = {
 }
 _effects: dict[str, _State] = {}
 """By Python module: what its import changed."""
+_replayed: set[str] = set()
+"""The Python modules that the current sweep has asked for."""
 
 
 def _read(switch: _Switch) -> Any:
@@ -76,8 +82,9 @@ def _read(switch: _Switch) -> Any:
 
 
 def _capture() -> _State:
-    variables = {f"${name}": value for name, value in os.environ.items()}
-    return variables | {name: _read(switch) for name, switch in _SWITCHES.items()}
+    note_originals()
+    variables: _State = {f"${name}": value for name, value in os.environ.items()}
+    return variables | {name: _read(switch) for name, switch in _SWITCHES.items()} | patches()
 
 
 def _changes(before: _State, after: _State) -> _State:
@@ -88,48 +95,64 @@ def _apply(changes: _State) -> None:
     for name, value in changes.items():
         if switch := _SWITCHES.get(name):
             switch.write(sys.modules[switch.library], value)
+        elif isinstance(name, Slot):
+            put(name, value)
         elif value is None:
             os.environ.pop(name[1:], None)
         else:
             os.environ[name[1:]] = value
 
 
+def _importing(name: str, fromlist: Sequence[str], load: Callable[[], Any]) -> Any:
+    """Python runs an import once, so what it did then is done again for each module that asks for it."""
+    parts = name.split(".")
+    names = [".".join(parts[: end + 1]) for end in range(len(parts))]
+    new = {each for each in names if each not in sys.modules}
+    present = getattr(sys.modules.get(name), "__dict__", {})
+    new |= {f"{name}.{each}" for each in fromlist if each not in present}
+    for each in (*names, *(f"{name}.{each}" for each in fromlist)):
+        _apply(_effects.get(each, {}) if each not in _replayed else {})
+        _replayed.add(each)
+    if not new:
+        return load()
+    start, module = _capture(), load()
+    _effects.update(dict.fromkeys(sys.modules.keys() & new, _changes(start, _capture())))
+    return module
+
+
+def _is_the_projects(names: Any) -> bool:
+    file = (names or {}).get("__file__")
+    return isinstance(file, str) and not is_installed(file)
+
+
 @contextmanager
 def restored_state() -> Iterator[None]:
-    """Undoes what is done inside to the environment, the working folder, and torch's and NumPy's switches.
-
-    Python runs an import once, so what one did inside is done again for the next module that asks for it.
-    `os._exit` raises `SystemExit`, or a module could end the command with a status of 0.
-    """
-    before, directory, pid = _capture(), os.getcwd(), os.getpid()
-    plain_import, plain_exit = builtins.__import__, os._exit
+    """Undoes what is done inside to the environment, the working folder, switches and others' functions."""
+    before, directory = _capture(), os.getcwd()
+    plain_import, plain_import_module = builtins.__import__, importlib.import_module
 
     def import_with_effects(
         name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
     ) -> Any:
-        file = (globals or {}).get("__file__")
-        if globals is not locals or not isinstance(file, str) or is_installed(file):
-            return plain_import(name, globals, locals, fromlist, level)
-        parts = resolve_name("." * level + name, globals.get("__package__")).split(".")
-        names = [".".join(parts[: end + 1]) for end in range(len(parts))]
-        names += [f"{names[-1]}.{each}" for each in fromlist or ()]
-        for each in names:
-            _apply(_effects.get(each, {}))
-        new, start = [each for each in names if each not in sys.modules], _capture()
-        module = plain_import(name, globals, locals, fromlist, level)
-        _effects.update(dict.fromkeys(sys.modules.keys() & new, _changes(start, _capture())))
-        return module
+        load = partial(plain_import, name, globals, locals, fromlist, level)
+        if not _is_the_projects(globals):
+            return load()
+        return _importing(resolve_name("." * level + name, globals.get("__package__")), fromlist or (), load)
 
-    def exit_by_raising(status: int) -> NoReturn:
-        if os.getpid() != pid:
-            plain_exit(status)
-        raise SystemExit(status)
+    def import_module_with_effects(name: str, package: str | None = None) -> Any:
+        load = partial(plain_import_module, name, package)
+        if not _is_the_projects(sys._getframe(1).f_globals):
+            return load()
+        return _importing(resolve_name(name, package), (), load)
 
-    builtins.__import__, os._exit = import_with_effects, exit_by_raising  # type: ignore[assignment]
+    _replayed.clear()
+    builtins.__import__ = import_with_effects  # type: ignore[assignment]
+    importlib.import_module = import_module_with_effects
     try:
-        yield
+        with guarded_exits():
+            yield
     finally:
-        builtins.__import__, os._exit = plain_import, plain_exit
+        builtins.__import__, importlib.import_module = plain_import, plain_import_module
         os.chdir(directory)
         note_imported_files()
         _apply(_changes(_capture(), before))

@@ -15,6 +15,7 @@ from opsweep.inputs import resolve_scalar
 from opsweep.model import Result
 from opsweep.modules import SweepFolder, load_sweep, seed_everything
 from opsweep.modules.folder import bundled_folder
+from opsweep.modules.neighbours import hides_a_library
 from opsweep.repro.document import Case, statement
 from opsweep.runner.executor import takes_device
 from opsweep.values import dumps
@@ -152,6 +153,8 @@ class Writer:
         if "." in self._folder.file(self._name).stem:
             raise ImportError("a file with a dot in its name can't be imported by name")
         checkout = self._folder.checkout
+        if hides_a_library(checkout, self._folder.file(self._name)):
+            raise ImportError("only opsweep's own import finds the module's files")
         paths = [
             f"str((SWEEPS / {os.path.relpath(each, checkout.sweeps)!r}).resolve())" for each in checkout.paths
         ]

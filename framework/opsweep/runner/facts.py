@@ -16,7 +16,14 @@ import opsweep
 from opsweep.backends import get_backend
 from opsweep.generation.expansion import SLOW_IMPORTS
 from opsweep.modules.folder import SweepFolder, bundled_folder
-from opsweep.modules.sources import NATIVE_SUFFIXES, digest_of, is_installed, locate
+from opsweep.modules.sources import (
+    CODE_SUFFIXES,
+    SOURCE_SUFFIXES,
+    digest_of,
+    is_installed,
+    locate,
+    nearest_files,
+)
 from opsweep.project import commit_order, git, project_name
 from opsweep.runner.schedule import Part
 from opsweep.settings import user_name
@@ -47,7 +54,7 @@ def facts(folder: SweepFolder, parts: Iterable[Part] = ()) -> dict[str, Any]:
         "user": user_name(),
         "project": project_name(),
         "versions": versions,
-        "fingerprints": _fingerprints(code, heads),
+        "fingerprints": _fingerprints(code, {folder.root, *repositories.values()}) if code else {},
         "commits": commits,
         "commit_order": {commit: order for head in heads.values() for commit, order in head.items()},
         **_status(checkout),
@@ -55,10 +62,8 @@ def facts(folder: SweepFolder, parts: Iterable[Part] = ()) -> dict[str, Any]:
 
 
 def _fingerprints(code: dict[str, dict[str, list[str]]], checkouts: Iterable[Path]) -> dict[str, str]:
-    """No import shows which native sources a kernel is built from, so any uncommitted edit counts."""
-    native = [f":(top)*{suffix}" for suffix in NATIVE_SUFFIXES]
-    diffs = (git("diff-index", "--patch", "HEAD", "--", *native, folder=each) for each in checkouts)
-    edits = sorted(filter(None, diffs))
+    """No import shows all that a kernel loads or is built from, so any code that no commit holds counts."""
+    edits = sorted(filter(None, map(_uncommitted_code, checkouts)))
 
     @cache
     def digest(name: str, path: str) -> str:
@@ -71,6 +76,31 @@ def _fingerprints(code: dict[str, dict[str, list[str]]], checkouts: Iterable[Pat
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     return {module: fingerprint(used) for module, used in code.items()}
+
+
+def _uncommitted_code(root: Path) -> list[tuple[str, str]]:
+    """The name and digest of each file, but for unit tests, such as a repro that has just been written."""
+    if is_installed(f"{root}/"):
+        return []
+    top = _repository(root)
+    # A project may lie in a folder that an enclosing repository ignores.
+    if top and git("ls-files", "--", ".", folder=root):
+        options = "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none"
+        listed = "\n".join(git("--no-optional-locks", "status", *options, folder=top)).split("\0")
+        files = [
+            top / each[3:]
+            for each in listed
+            if each.endswith(SOURCE_SUFFIXES if each[:1] == "?" else CODE_SUFFIXES)
+        ]
+        inner = [top / each[3:] for each in listed if each and (top / each[3:] / ".git").exists()]
+    else:
+        top, inner = root, []
+        files = [Path(each) for each in nearest_files(root) if each.endswith(SOURCE_SUFFIXES)]
+    kept = (each for each in files if not each.match("test_*.py") and not is_installed(str(each)))
+    found = [(str(each.relative_to(top)), digest_of(str(each))) for each in kept]
+    for each in inner:
+        found += [(each.name, commit) for commit in commit_order(each)] + _uncommitted_code(each)
+    return sorted(found)
 
 
 def _version(library: str) -> str:
