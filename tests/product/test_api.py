@@ -19,7 +19,7 @@ from support import ROOT
 CONTEXT = click.Context(main)
 # Each command's function, the words that it needs, and its options that only shape the output or exit status.
 COMMANDS = {
-    "accuracy": ("accuracy", [], {"ulp"}),
+    "accuracy": ("accuracy", [], set()),
     "baseline": ("baseline", [], set()),
     "diff": ("diff", [], {"limit", "fail_on"}),
     "explain": ("explain", [], set()),

@@ -23,24 +23,27 @@ def draw_accuracy(axes: Axes, found: Accuracy) -> None:
     from matplotlib import rcParams
     from matplotlib.ticker import FuncFormatter
 
-    starts = np.linspace(0, len(found.ulps), _BINS, endpoint=False).astype(int)
+    starts = np.unique(np.linspace(0, len(found.ulps), _BINS, endpoint=False).astype(int))
     wrong = np.isinf(found.ulps)
     errors = np.where(wrong, 0, found.ulps)
     worst = np.maximum.reduceat(errors, starts)
     edges = np.append(starts, len(errors))
     top = max(1.0, worst.max()) * (1.25 if worst.max() <= 1 else 2)
     axes.stairs(worst, edges, fill=True, color="C0", alpha=0.35, label="worst")
-    axes.stairs(np.add.reduceat(errors, starts) / np.diff(edges), edges, color="C0", label="mean")
+    axes.stairs(np.add.reduceat(found.means, starts) / np.diff(edges), edges, color="C0", label="mean")
     axes.axhline(0.5, color=rcParams["text.color"], linewidth=0.7, linestyle="--", label="correct rounding")
     if (bad := np.logical_or.reduceat(wrong, starts)).any():
         axes.stairs(bad * top, edges, fill=False, hatch="////", color="C1", label="wrong NaN or infinity")
     if top > 4:
         axes.set_yscale("symlog", linthresh=1)
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    sizes = (1e-20, 1, 1e20) if found.dtype == "bfloat16" else (0.01, 1, 100)
+    sizes = (1e-20, 1, 1e20) if found.inputs[-1] > 1e20 else (0.01, 1, 100)
     ticks = [*(-each for each in reversed(sizes)), 0, *sizes]
+    if found.between:
+        ticks = found.inputs[np.linspace(0, len(errors) - 1, 5).astype(int)].tolist()
     axes.set_xticks(np.searchsorted(found.inputs, ticks), [f"{each:g}" for each in ticks])
-    axes.set(xlim=(0, len(errors)), ylim=(0, top), xlabel="input", ylabel="error (ULP)")
+    label = "input" if len(found.operands) == 1 else "first input"
+    axes.set(xlim=(0, len(errors)), ylim=(0, top), xlabel=label, ylabel="error (ULP)")
     axes.set_title(f"{found.op} in {found.dtype} on {found.backend}", loc="left", parse_math=False)
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=4, frameon=False, fontsize="small")
 
@@ -54,6 +57,8 @@ def save_plot(path: Path, found: Sequence[Accuracy]) -> None:
     from matplotlib.figure import Figure
 
     check_plot_path(path)
+    if not all(each.bands for each in found):
+        raise InputError("there is no finite input to plot")
     figure = Figure(figsize=(8, 3.2 * len(found)), layout="constrained")
     for axes, each in zip(figure.subplots(len(found), squeeze=False)[:, 0], found, strict=True):
         draw_accuracy(axes, each)

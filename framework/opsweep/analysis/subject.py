@@ -1,7 +1,7 @@
 """An op to measure outside any suite, and the child process in which that happens."""
 
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -16,6 +16,7 @@ from opsweep.ops.call import Plan
 from opsweep.runner import Executor
 from opsweep.settings import settings
 from opsweep.trial import check_axes, plan
+from opsweep.trial.axes import READERS
 
 T = TypeVar("T")
 TIMEOUT = 300.0
@@ -34,11 +35,15 @@ class Subject(Struct, frozen=True):
     """Further axes, such as keywords and thresholds. They replace those of the module's first vector."""
 
 
-class Setup:
+class Setup(Struct, frozen=True):
     """A subject in its child, with the device open."""
 
-    def __init__(self, backend: Backend, device: Any, module: Any, params: dict[str, Any]) -> None:
-        self.backend, self.device, self.module, self.params = backend, device, module, params
+    backend: Backend
+    device: Any
+    module: Any
+    params: dict[str, Any]
+    unstated: list[str]
+    """The module's well-known axes that `params` leaves out."""
 
     def plan(self, seed: int = 0, **axes: Any) -> Plan:
         """Raises `Unsupported` for what the op or the backend can't do."""
@@ -52,6 +57,17 @@ class Setup:
         return planned
 
 
+def prepare(template: Template, subject: Subject) -> None:
+    """Check the subject's names, and start on the imports that its children need."""
+    if subject.module is None:
+        if subject.op is None:
+            raise InputError("name an op, or a module with --module-name")
+        get_op(subject.op)
+    if subject.backend:
+        get_backend(subject.backend)
+    template.preload(["opsweep.trial:warm_up"])
+
+
 def measure(
     template: Template,
     subject: Subject,
@@ -60,13 +76,7 @@ def measure(
     timeout: float = TIMEOUT,
 ) -> T:
     """`function(setup, *arguments)` in a child, since a kernel may crash or hang."""
-    if subject.module is None:
-        if subject.op is None:
-            raise InputError("name an op, or a module with --module-name")
-        get_op(subject.op)
-    if subject.backend:
-        get_backend(subject.backend)
-    template.preload(["opsweep.trial:warm_up"])
+    prepare(template, subject)
     try:
         return call(template, _in_child, subject, function, arguments, timeout=timeout)
     except ChildFailed as error:
@@ -74,7 +84,13 @@ def measure(
 
 
 def _in_child(subject: Subject, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-    sweep, params = None, {}
+    with opened(subject) as setup:
+        return function(setup, *arguments)
+
+
+@contextmanager
+def opened(subject: Subject) -> Iterator[Setup]:
+    sweep, first = None, {}
     if subject.module and subject.folder:
         sweep = load_sweep(subject.folder, subject.module)
         if not sweep.declarative:
@@ -88,8 +104,8 @@ def _in_child(subject: Subject, function: Callable[..., T], arguments: tuple[Any
         for axes in list(sweep.suites.values())[:1]:
             if isinstance(axes, InputError):
                 raise axes
-            first = (item for axis in axes for item in axis.items(0))
-            params = {name: value for name, value in first if not name.endswith(_CHOSEN_HERE)}
+            first = {name: value for axis in axes for name, value in axis.items(0)}
+    params = {name: value for name, value in first.items() if not name.endswith(_CHOSEN_HERE)}
     if subject.op and params.get("op") not in (None, subject.op):
         params = {}  # another op's keywords
     params |= ({"op": subject.op} if subject.op else {}) | subject.params
@@ -97,7 +113,8 @@ def _in_child(subject: Subject, function: Callable[..., T], arguments: tuple[Any
     folder = subject.folder or find_folder(bundled_folder())
     with closing(Executor.for_replay(folder, name, subject.device)) as executor:
         module = executor.set_up(sweep.name if sweep else "").module
-        return function(Setup(executor.backend, executor.device, module, params), *arguments)
+        unstated = [name for name in first if name in READERS and name not in params]
+        yield Setup(executor.backend, executor.device, module, params, unstated)
 
 
 def for_dtypes(measured: Callable[[str], T], asked: tuple[str, ...], usual: tuple[str, ...]) -> list[T]:

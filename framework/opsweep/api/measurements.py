@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -57,23 +59,70 @@ def accuracy(
     op: str | None = None,
     *,
     dtype: Names = (),
+    between: Sequence[float] | Sequence[Sequence[float]] = (),
+    output: int = 0,
+    worst: int = 5,
+    pin: Place = None,
+    ulp: float | None = None,
     plot: Place = None,
+    workers: int | None = None,
     timeout: float = 300,
+    progress: Callable[[str, int, int], None] = lambda _dtype, _done, _total: None,
     **measured: Unpack[Measured],
 ) -> list[Accuracy]:
-    """For each dtype, a unary op's error on every 16-bit input. `plot` is a PNG, SVG or PDF to write."""
-    check_above(0, timeout=timeout)
-    with Template() as template:
-        from opsweep.analysis.accuracy import DTYPES, accuracy
-        from opsweep.analysis.plots import check_plot_path, save_plot
+    """For each dtype, an elementwise op's error on every input, or on every pair of inputs.
 
+    `between` is `(low, high)`, or one of those for each input. The `worst` inputs are added to the file `pin`
+    as vectors, with `ulp` as their threshold. `plot` is a PNG, SVG or PDF to write.
+    """
+    check_above(0, timeout=timeout, workers=workers)
+    check_above(-1, output=output, worst=worst)
+    intervals = _intervals(between)
+    with Template() as template:
+        from opsweep.analysis.accuracy import DTYPES, accuracy, check_dtype
+        from opsweep.analysis.accuracy.vectors import worst_vectors
+        from opsweep.analysis.plots import check_plot_path, save_plot
+        from opsweep.runner.pinned import add_pinned
+
+        # A sweep can take minutes, so what could fail after it is tried first.
+        dtypes, subject = [check_dtype(each) for each in listed(dtype) or DTYPES[:1]], _subject(op, measured)
         if plot:
             check_plot_path(Path(plot))
-        subject = _subject(op, measured)
-        found = [accuracy(template, subject, each, timeout=timeout) for each in listed(dtype) or DTYPES[:1]]
+        if pin:
+            add_pinned(Path(pin), [])
+        found = [
+            accuracy(
+                template,
+                subject,
+                each,
+                between=intervals,
+                output=output,
+                worst=worst,
+                workers=workers,
+                timeout=timeout,
+                progress=partial(progress, each),
+            )
+            for each in dtypes
+        ]
+    if pin:
+        add_pinned(
+            Path(pin), [vector for each in found for vector in worst_vectors(each, subject.module, ulp)]
+        )
     if plot:
         save_plot(Path(plot), found)
     return found
+
+
+def _intervals(between: Any) -> tuple[tuple[float, float], ...]:
+    try:
+        several = [between] if len(between) and isinstance(between[0], Real) else between
+        intervals = tuple((float(low), float(high)) for low, high in several)
+    except (TypeError, ValueError):
+        raise InputError(f"between is (low, high), or one of those for each input, not {between!r}") from None
+    for low, high in intervals:
+        if not low <= high:
+            raise InputError(f"an interval runs from low to high, not from {low:g} to {high:g}")
+    return intervals
 
 
 def _subject(op: str | None, measured: Measured, **stated: Any) -> Subject:

@@ -45,7 +45,6 @@ subject = options.combined(
         metavar="PARAM=VALUE",
         help="A keyword of the op, or an axis.",
     ),
-    options.seconds("--timeout", "For each dtype.  [default: 300]", default=300),
     options.places,
 )
 

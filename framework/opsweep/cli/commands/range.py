@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import opsweep
-from opsweep.cli import subject_options
+from opsweep.cli import options, subject_options
 
 _LIMIT = click.FloatRange(0)
 
@@ -20,6 +20,7 @@ Examples:
   opsweep range --module-name my_kernel""",
 )
 @subject_options.subject
+@options.seconds("--timeout", "For each dtype.  [default: 300]", default=300)
 @subject_options.dtypes("each float format of the backend")
 @click.option("--pcc", type=click.FloatRange(-1, 1), metavar="X", help="The least PCC.")
 @click.option("--atol", type=_LIMIT, metavar="X", help="The largest absolute error.")
