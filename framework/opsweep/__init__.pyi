@@ -21,6 +21,7 @@ from .api.sweeps import new_sweep as new_sweep
 from .api.sweeps import run as run
 from .comparison import assert_close as assert_close
 from .comparison import compare as compare
+from .defaults import default_suites as default_suites
 from .errors import OpsweepError as OpsweepError
 from .errors import Unsupported as Unsupported
 from .formats import quantize as quantize
@@ -32,6 +33,7 @@ from .inputs import normal as normal
 from .inputs import scalar as scalar
 from .inputs import shapes as shapes
 from .inputs import special as special
+from .inputs.draw import draw_tensor as draw_tensor
 from .model import Comparison as Comparison
 from .model import Result as Result
 

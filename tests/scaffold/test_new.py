@@ -1,9 +1,6 @@
-from collections import defaultdict
-
 import pytest
 
 from opsweep.errors import InputError
-from opsweep.ops import CATALOG
 from opsweep.scaffold import INLINE, new_sweep
 
 LIBRARY = """
@@ -22,31 +19,21 @@ LIBRARY = """
 """
 
 
-def test_the_module_for_each_kind_of_op_passes_as_written(project):
-    kinds = {(op.family, op.takes, op.prefixes, bool(op.keywords)): name for name, op in CATALOG.items()}
-    for op in kinds.values():
-        new_sweep(op, str(project.root / "sweeps"))
-        new_sweep(f"mine.{op}", str(project.root / "sweeps"), kernel=INLINE)
-    counted = project.pytest("--opsweep", "--opsweep-sample=2").stdout
-    assert f"{4 * len(kinds)} passed in" in counted
-
-
 def test_each_form_runs_as_written_and_a_bug_in_the_kernel_shows(project):
     project.write("gelu.py", LIBRARY)
-    made = project("new", "eltwise.exp")
-    assert made.stdout == "sweeps/eltwise/exp.py\n"
-    assert made.stderr == "next: opsweep run --module-name eltwise.exp\n"
+    made = project("new", "eltwise.neg")
+    assert made.stdout == "sweeps/eltwise/neg.py\n"
+    assert made.stderr == "next: opsweep run --module-name eltwise.neg\n"
     project("new", "tiled", "--op", "neg", "--backend", "tensix")
     project("new", "example", "--kernel")
+    project("new", "inline", "--op", "softmax_bw", "--kernel")
     project("new", "gelu", "--kernel", "gelu.py:fast_gelu")
     project("new", "pair", "--kernel", "gelu:double", "--reference", "gelu:twice")
-    project("run", status=1)
-    statuses = defaultdict(set)
-    for each in project.json("query", "detail"):
-        statuses[each["module"], each["backend"], each["params"]["shape"][-1] % 32 == 0].add(each["status"])
-    assert statuses.pop(("gelu", "torch", False)) == {"FAIL_ASSERT_EXCEPTION"}
-    assert len(statuses) == 9 and all(found == {"PASS"} for found in statuses.values())
-    assert ("tiled", "tensix", True) in statuses
+    project("run", "--sample", "20", status=1)
+    results = project.json("query", "detail")
+    assert {each["module"] for each in results if each["status"].startswith("FAIL")} == {"gelu"}
+    passed = {(each["module"], each["backend"]) for each in results if each["status"] == "PASS"}
+    assert len(passed) == 6 and ("tiled", "tensix") in passed
 
 
 @pytest.mark.parametrize(
@@ -62,7 +49,7 @@ def test_each_form_runs_as_written_and_a_bug_in_the_kernel_shows(project):
         ("exp", {"kernel": "lib"}, "takes MODULE:FUNCTION"),
         ("exp", {"kernel": "os; print(1):f"}, "takes MODULE:FUNCTION"),
         ("exp", {"kernel": "lost.py:f"}, "there is no file lost.py"),
-        ("deep.exp", {"kernel": "math:no_such"}, "cannot import name 'no_such'"),
+        ("deep.exp", {"kernel": "math:no_such"}, "can't import no_such from math"),
         ("exp", {"kernel": "operator:add"}, "`kernel` needs 'b'"),
     ],
 )

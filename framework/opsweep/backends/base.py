@@ -90,7 +90,8 @@ class Backend(ABC):
     variables: ClassVar[tuple[str, ...]] = ()
     """The environment variables that a vector's `env` may set. A `*` stands for any letters."""
     usual_axes: ClassVar[Mapping[str, tuple[str, ...]]] = {"dtype": ("float32", "bfloat16", "float16")}
-    """What a first sweep tries."""
+    """What the default sweep tries."""
+    usual_integers: ClassVar[tuple[str, ...]] = ("int32", "int64", "uint8")
     follows_any_operand: ClassVar[bool] = False
     """Whether a result of operands in several dtypes may have any of them."""
     stand_in: ClassVar[str | None] = None

@@ -34,7 +34,10 @@ class TorchBackend(Backend):
     name = "torch"
     description = "PyTorch's eager ops, on --device cpu or cuda"
     layouts = (*_USUAL_LAYOUTS, "strided", "transposed", "offset", "row_padded", "expanded", "channels_last")
-    usual_axes: ClassVar = {**Backend.usual_axes, "layout": ("contiguous", "strided")}
+    usual_axes: ClassVar = {
+        **Backend.usual_axes,
+        "layout": tuple(name for name in layouts if name != "row_major"),
+    }
 
     @property
     def _device(self) -> str:

@@ -19,17 +19,25 @@ _EFFORT = 300_000
 
 
 def covering_rows(
-    sizes: Sequence[int], strength: int, valid: Callable[[Row], bool], random: Random
+    sizes: Sequence[int], strength: int, valid: Callable[[Row], bool], random: Random, candidates: int = 20
 ) -> tuple[list[Row], int]:
-    """The rows, and how many combinations were given up on without proof that no valid vector has them."""
-    return _Builder(sizes, strength, valid, random).build()
+    """The rows, and how many combinations were given up on without proof that no valid vector has them.
+
+    Each row is the best of up to `candidates`.
+    """
+    return _Builder(sizes, strength, valid, random, candidates).build()
 
 
 class _Builder:
     """Greedy: each row starts from a combination that is missing, and climbs to cover the most others."""
 
     def __init__(
-        self, sizes: Sequence[int], strength: int, valid: Callable[[Row], bool], random: Random
+        self,
+        sizes: Sequence[int],
+        strength: int,
+        valid: Callable[[Row], bool],
+        random: Random,
+        candidates: int,
     ) -> None:
         self._sizes, self._is_valid, self._random = sizes, valid, random
         # An axis with one value is in every row. The largest axes go first, as they set the row count.
@@ -45,7 +53,7 @@ class _Builder:
             )
         self._missing = {group: np.ones([sizes[axis] for axis in group], bool) for group in groups}
         self._groups_with = {axis: [group for group in groups if axis in group] for axis in self._axes}
-        self._candidates = max(1, min(20, _EFFORT // (counts[0] * len(groups) * max(strength, 1))))
+        self._candidates = max(1, min(candidates, _EFFORT // (counts[0] * len(groups) * max(strength, 1))))
         self._rows: list[Row] = []
         self._unproven = 0
         self._table = cache(self._validity_table)

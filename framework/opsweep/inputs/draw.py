@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from opsweep.errors import Unsupported
-from opsweep.formats import Format, convert
+from opsweep.formats import Format, convert, get_format
 from opsweep.inputs.notation import FLOAT32_MAX
-from opsweep.inputs.ranges import Range
+from opsweep.inputs.ranges import Range, parse_range
 
 
 def uniform(shape: Sequence[int], low: float, high: float) -> torch.Tensor:
@@ -65,6 +65,39 @@ def by_line(shape: Sequence[int], low: float, high: float, dim: int) -> torch.Te
     return lines.transpose(dim, -1).contiguous()
 
 
+def by_row(shape: Sequence[int], low: float, high: float) -> torch.Tensor:
+    """Each row lies near a value of its own."""
+    spread = (high - low) / 200
+    centres = torch.empty([*shape[:-1], 1][: len(shape)]).uniform_(low + spread, high - spread)
+    return centres + torch.empty(shape, dtype=torch.float32).uniform_(-spread, spread)
+
+
+def runs(shape: Sequence[int]) -> torch.Tensor:
+    """Ones, with a run of zeros at one end of each row, as padding is. No row is all zeros."""
+    *rows, width = shape or [1]
+    lengths, places = torch.randint(max(width, 1), [*rows, 1]), torch.arange(width)
+    from_end = torch.randint(2, [*rows, 1]).bool()
+    return (torch.where(from_end, places.flip(0), places) >= lengths).float().view(tuple(shape))
+
+
+def masked(shape: Sequence[int], low: float, high: float) -> torch.Tensor:
+    return uniform(shape, low, high).masked_fill(runs(shape) == 0, float("-inf"))
+
+
+def distinct(shape: Sequence[int], low: int, high: int) -> torch.Tensor:
+    """Whole numbers that don't repeat along a row, unless it is longer than there are numbers."""
+    *rows, width = shape or [1]
+    order = torch.rand([*rows, max(high - low, width)]).argsort(stable=True)[..., :width]
+    return (low + order % max(high - low, 1)).float().view(tuple(shape))
+
+
+def offsets(shape: Sequence[int], low: int, high: int) -> torch.Tensor:
+    """Whole numbers that rise from `low` to `high` along each row: the bounds of ragged parts."""
+    values = torch.randint(low, high + 1, tuple(shape) or [1]).sort().values
+    values[..., :1], values[..., -1:] = low, high
+    return values.float().view(tuple(shape))
+
+
 def binary(shape: Sequence[int], share: float) -> torch.Tensor:
     """Zeros, and that share of ones."""
     count = torch.Size(shape).numel()
@@ -108,7 +141,10 @@ def special(values: torch.Tensor, specials: Sequence[float], share: float) -> to
 
 _SAMPLERS: dict[str, Callable[..., torch.Tensor]] = {
     function.__name__: function
-    for function in (normal, log_uniform, excluding, symmetric, checkerboard, by_line, binary, non_finite)
+    for function in (
+        *(normal, log_uniform, excluding, symmetric, checkerboard, by_line, binary, non_finite),
+        *(by_row, runs, masked, distinct, offsets),
+    )
 }
 
 
@@ -159,3 +195,9 @@ def draw(shape: Sequence[int], inputs: Range, form: Format, coarse: bool = False
     if inputs.share and (chosen := specials(inputs, form)):
         return special(values, chosen, inputs.share)
     return values
+
+
+def draw_tensor(shape: Sequence[int], range: Any, dtype: Any = "float32") -> torch.Tensor:
+    """For a module's `inputs`: a tensor from a value of the `range` axis, as `dtype` holds it."""
+    form = get_format(dtype)
+    return convert(draw(shape, parse_range(range), form), form)

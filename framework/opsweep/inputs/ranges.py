@@ -28,7 +28,7 @@ class Range:
         """The least and greatest ordinary value."""
         if self.kind == "normal":
             return -math.inf, math.inf
-        if self.kind == "binary":
+        if self.kind in ("binary", "runs"):
             return 0, 1
         low, high = self.args[:2]
         if self.kind in ("symmetric", "checkerboard"):
@@ -50,8 +50,8 @@ class Range:
         inner = ", ".join(map(str, self.args[:2]))
         text = {
             "uniform": inner,
-            "log_uniform": f"log_uniform({inner}{', signed=True' if self.args[-1] else ''})",
-            "excluding": f"excluding({inner}, band={self.args[-1]})",
+            "log_uniform": f"log_uniform({inner}{', signed=True' if self.args[2:] == (True,) else ''})",
+            "excluding": f"excluding({inner}, band={self.args[2:] and self.args[2]})",
         }.get(self.kind, f"{self.kind}({', '.join(map(str, self.args))})")
         if self.nonzero:
             text = f"nonzero({text})"
@@ -127,6 +127,11 @@ _READERS: dict[str, Callable[..., Range]] = {
     "by_line": lambda low, high, dim=-1: _pattern("by_line", low, high, int(dim)),
     "non_finite": lambda low, high, nan=True: _pattern("non_finite", low, high, bool(nan)),
     "binary": _binary,
+    "runs": lambda: Range("runs", ()),
+    "by_row": lambda low, high: _pattern("by_row", low, high),
+    "masked": lambda low, high: _pattern("masked", low, high),
+    "distinct": lambda low, high: _pattern("distinct", int(low), int(high)),
+    "offsets": lambda low, high: _pattern("offsets", int(low), int(high)),
     "nonzero": _nonzero,
     "special": _special,
 }

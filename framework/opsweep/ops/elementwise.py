@@ -18,6 +18,7 @@ TIES = special(-100, 100, values=[-1, 0, 1], share=0.5)
 ZEROS = special(-100, 100, values=[0], share=0.5)
 NON_FINITE = special(-100, 100, share=0.5)
 BITS = (-(2**15), 2**15)
+SHIFT = B((0, 15), domain=(0, 32))
 
 
 def _truth(name: str, expression: Callable[..., Any], *operands: Operand) -> Op:
@@ -60,7 +61,7 @@ UNARY = family(
     Op("asinh", lambda a: torch.asinh(a), [A]),
     Op("acosh", lambda a: torch.acosh(a), [A((1.01, 100))]),
     Op("atanh", lambda a: torch.atanh(a), [A(UNIT)]),
-    Op("erf", lambda a: torch.erf(a), [A(excluding(-3, 3, band=(-0.01, 0.01)))]),
+    Op("erf", lambda a: torch.erf(a), [A((-3, 3))]),
     Op("erfc", lambda a: torch.erfc(a), [A((-3, 3))]),
     Op("erfinv", lambda a: torch.erfinv(a), [A(UNIT)], CHAINED),
     Op("lgamma", lambda a: torch.lgamma(a), [A((0.1, 100))], CHAINED),
@@ -197,8 +198,8 @@ BINARY = family(
     Op("bitwise_and", lambda a, b: torch.bitwise_and(a, b), integers(A(BITS), B(BITS)), EXACT, scalar=True),
     Op("bitwise_or", lambda a, b: torch.bitwise_or(a, b), integers(A(BITS), B(BITS)), EXACT, scalar=True),
     Op("bitwise_xor", lambda a, b: torch.bitwise_xor(a, b), integers(A(BITS), B(BITS)), EXACT, scalar=True),
-    Op("bitwise_left_shift", lambda a, b: a << b, integers(A(BITS), B((0, 15))), EXACT, scalar=True),
-    Op("bitwise_right_shift", lambda a, b: a >> b, integers(A(BITS), B((0, 15))), EXACT, scalar=True),
+    Op("bitwise_left_shift", lambda a, b: a << b, integers(A(BITS), SHIFT), EXACT, scalar=True),
+    Op("bitwise_right_shift", lambda a, b: a >> b, integers(A(BITS), SHIFT), EXACT, scalar=True),
     Op("gcd", lambda a, b: torch.gcd(a, b), integers(A((-1000, 1000)), B((-1000, 1000))), EXACT),
     Op("lcm", lambda a, b: torch.lcm(a, b), integers(A((-11, 12)), B((-11, 12))), EXACT),
     elementwise=True,

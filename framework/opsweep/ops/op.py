@@ -46,6 +46,8 @@ class Op:
     """Whether a `scalar` axis can stand in for the second input."""
     elementwise: bool = False
     """Each element of a result comes from the operands' elements at its place, and operands broadcast."""
+    shapes: str = ""
+    """How the operands' shapes relate, as `default_suites` writes them. By default they are equal."""
     family: str = ""
     """A heading in lists of ops."""
     forward: Op | None = None
@@ -62,6 +64,10 @@ class Op:
     @property
     def takes(self) -> Takes:
         return next(each.takes for each in self.operands if each.role == "value")
+
+    @property
+    def broadcasts(self) -> bool:
+        return self.elementwise or (self.forward or self).name == "matmul"
 
     @cached_property
     def prefixes(self) -> tuple[str, ...]:

@@ -26,6 +26,8 @@ class Operand:
     role: Role = "value"
     shape: Callable[..., Shape] | None = None
     """Its usual shape, from those of the operands before it. None for the `shape` axis."""
+    domain: tuple[int, int] | None = None
+    """The values outside which the op is undefined, and not just NaN."""
 
     def __call__(self, range: Any = None, **changes: Any) -> Operand:
         return replace(self, range=range or self.range, **changes)

@@ -12,10 +12,12 @@ SMALL = (-1, 1)
 LOGITS = A((-5, 5))
 FACTORS = A((0.9, 1.1))
 WEIGHT = B((-2, 2), shape=lambda a: a[-1:])
+MATRICES = "... M N"
+HALVES = "... 2*N"
 
 
-def _moves(name: str, expression: Callable[..., Any], *more: Operand) -> Op:
-    return Op(name, expression, anything(A, *more), EXACT)
+def _moves(name: str, expression: Callable[..., Any], *more: Operand, shapes: str = "") -> Op:
+    return Op(name, expression, anything(A, *more), EXACT, shapes=shapes)
 
 
 REDUCTIONS = family(
@@ -99,8 +101,15 @@ NORMS = family(
         "layer_norm",
         lambda a, b, c, epsilon=1e-5: F.layer_norm(a, a.shape[-1:], b, c, epsilon),
         [A, WEIGHT, C(SMALL, shape=lambda a, _b: a[-1:])],
+        shapes="... N, N, N",
     ),
-    Op("rms_norm", lambda a, b, epsilon=1e-5: F.rms_norm(a, a.shape[-1:], b, epsilon), [A, WEIGHT], CHAINED),
+    Op(
+        "rms_norm",
+        lambda a, b, epsilon=1e-5: F.rms_norm(a, a.shape[-1:], b, epsilon),
+        [A, WEIGHT],
+        CHAINED,
+        shapes="... N, N",
+    ),
     Op("layer_norm_plain", lambda a, epsilon=1e-5: F.layer_norm(a, a.shape[-1:], eps=epsilon), [A]),
     Op("rms_norm_plain", lambda a, epsilon=1e-5: F.rms_norm(a, a.shape[-1:], eps=epsilon), [A], CHAINED),
     Op(
@@ -108,6 +117,7 @@ NORMS = family(
         lambda a: (a - a.mean((-2, -1), keepdim=True)) / a.std((-2, -1), correction=0, keepdim=True),
         [A],
         STORED,
+        shapes=MATRICES,
     ),
     Op(
         "normalize_global",
@@ -115,10 +125,34 @@ NORMS = family(
         [A],
         STORED,
     ),
-    Op("glu", lambda a, dim=-1: a.chunk(2, dim)[0] * torch.sigmoid(a.chunk(2, dim)[1]), [LOGITS], STEPWISE),
-    Op("reglu", lambda a, dim=-1: a.chunk(2, dim)[0] * torch.relu(a.chunk(2, dim)[1]), [LOGITS], STEPWISE),
-    Op("geglu", lambda a, dim=-1: a.chunk(2, dim)[0] * F.gelu(a.chunk(2, dim)[1]), [LOGITS], STEPWISE),
-    Op("swiglu", lambda a, dim=-1: a.chunk(2, dim)[0] * F.silu(a.chunk(2, dim)[1]), [LOGITS], STEPWISE),
+    Op(
+        "glu",
+        lambda a, dim=-1: a.chunk(2, dim)[0] * torch.sigmoid(a.chunk(2, dim)[1]),
+        [LOGITS],
+        STEPWISE,
+        shapes=HALVES,
+    ),
+    Op(
+        "reglu",
+        lambda a, dim=-1: a.chunk(2, dim)[0] * torch.relu(a.chunk(2, dim)[1]),
+        [LOGITS],
+        STEPWISE,
+        shapes=HALVES,
+    ),
+    Op(
+        "geglu",
+        lambda a, dim=-1: a.chunk(2, dim)[0] * F.gelu(a.chunk(2, dim)[1]),
+        [LOGITS],
+        STEPWISE,
+        shapes=HALVES,
+    ),
+    Op(
+        "swiglu",
+        lambda a, dim=-1: a.chunk(2, dim)[0] * F.silu(a.chunk(2, dim)[1]),
+        [LOGITS],
+        STEPWISE,
+        shapes=HALVES,
+    ),
     gives="first",
 )
 
@@ -128,31 +162,35 @@ PRODUCTS = family(
         "matmul",
         lambda a, b: torch.matmul(a, b),
         [A(SMALL), B(SMALL, shape=lambda a: (*a[:-2], *a[:-3:-1]))],
+        shapes="... M K, ... K N",
     ),
     Op(
         "linear",
         lambda a, b, c: F.linear(a, b.mT, c),
         [A(SMALL), B(SMALL, shape=lambda a: a[-1:] * 2), C(SMALL, shape=lambda _a, b: b[-1:])],
         STORED,
+        shapes="... M K, K N, N",
     ),
     Op(
         "addmm",
         lambda a, b, c, alpha=1.0, beta=1.0: beta * a + alpha * (b @ c),
         [A(SMALL), B(SMALL, shape=lambda a: a), C(SMALL, shape=lambda a, _b: a[-1:] * 2)],
         STORED,
+        shapes="M N, M K, K N",
     ),
     Op(
         "outer",
         lambda a, b: torch.outer(a.flatten(), b.flatten()),
         [A((-10, 10)), B((-10, 10), shape=lambda _a: (32,))],
         ROUNDED,
+        shapes="M, N",
     ),
 )
 
 MOVEMENT = family(
     "movement",
     _moves("clone", lambda a: a.clone()),
-    _moves("transpose", lambda a, dim0=-2, dim1=-1: torch.transpose(a, dim0, dim1)),
+    _moves("transpose", lambda a, dim0=-2, dim1=-1: torch.transpose(a, dim0, dim1), shapes=MATRICES),
     _moves("permute", lambda a, dims=None: a.permute(dims or tuple(reversed(range(a.dim()))))),
     _moves("reshape", lambda a, new_shape=(1, -1): a.reshape(new_shape)),
     _moves("squeeze", lambda a, dim=0: torch.squeeze(a, dim)),
@@ -169,8 +207,8 @@ MOVEMENT = family(
     _moves("repeat_interleave", lambda a, repeats=2, dim=0: torch.repeat_interleave(a, repeats, dim)),
     _moves("roll", lambda a, shifts=1, dim=-1: torch.roll(a, shifts, dim)),
     _moves("flip", lambda a, dims=(-1,): torch.flip(a, dims)),
-    _moves("tril", lambda a, diagonal=0: torch.tril(a, diagonal)),
-    _moves("triu", lambda a, diagonal=0: torch.triu(a, diagonal)),
+    _moves("tril", lambda a, diagonal=0: torch.tril(a, diagonal), shapes=MATRICES),
+    _moves("triu", lambda a, diagonal=0: torch.triu(a, diagonal), shapes=MATRICES),
 )
 
 OPS = [*REDUCTIONS, *NORMS, *PRODUCTS, *MOVEMENT]

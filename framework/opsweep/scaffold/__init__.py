@@ -2,7 +2,8 @@
 
 import keyword
 import os
-from collections.abc import Mapping, Sequence
+import re
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -12,25 +13,27 @@ from jinja2 import Environment, StrictUndefined
 from opsweep.backends import DEFAULT_BACKEND, get_backend
 from opsweep.errors import InputError, unknown
 from opsweep.generation import generate
-from opsweep.isolation import Template
+from opsweep.isolation import ChildFailed, Template, call
 from opsweep.model import Selection
 from opsweep.modules import find_folder
 from opsweep.ops import CATALOG, Op, get_op, source
+from opsweep.scaffold.draft import Draft
 from opsweep.settings import settings
-from opsweep.values.source import literal
 
 INLINE = ""
 """As `kernel`: write a function to edit into the module, and import none."""
 _EXAMPLE = {
     "kernel": '''def kernel(a, b):
     """The code under test. Each parameter that is not an axis gets a drawn tensor."""
-    return torch.sigmoid(a) * b
+    return (b.float() / (1 + torch.exp(-a.float()))).to(a.dtype)
 ''',
     "reference": '''def reference(a, b):
     """What the kernel should give. It gets the same tensors in float64."""
-    return b / (1 + torch.exp(-a))
+    return b * torch.sigmoid(a)
 ''',
 }
+_EXAMPLE_EXTREMES = ["masked", "all_masked", "infinite"]
+_SECONDS = 120
 
 
 def new_sweep(
@@ -59,15 +62,18 @@ def new_sweep(
         for role, spec in [("kernel", kernel), ("reference", reference)]
         if spec
     }
-    text = _source(name, _choose_op(name, op, kernel, reference), kernel, imported, backend)
+    chosen = _choose_op(name, op, kernel, reference)
+    library = get_backend(backend or settings().backend or DEFAULT_BACKEND).name
     made = [each for each in file.parents if not each.exists()]
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(text, "utf-8")
     try:
-        if imported:
-            _check(name, folder)
+        with Template() as template:
+            draft = _draft(folder, chosen, imported, library, template)
+            file.write_text(_source(name, draft, kernel, imported, backend), "utf-8")
+            if imported:
+                _check(name, folder, template)
     except BaseException:
-        file.unlink()
+        file.unlink(missing_ok=True)
         for each in made:
             each.rmdir()
         raise
@@ -107,52 +113,78 @@ def _function(role: str, spec: str, folder: Path) -> tuple[str, str]:
     return module, function
 
 
+def _draft(
+    folder: Path, op: Op | None, imported: dict[str, tuple[str, str]], backend: str, template: Template
+) -> Draft:
+    if not op and not imported:
+        return Draft(None, backend, {"shapes": {"a": "...", "b": "..."}, "extremes": _EXAMPLE_EXTREMES})
+    arguments = find_folder(folder), op and op.name, imported, backend
+    template.preload(["opsweep.scaffold.findings"])
+    # A kernel may crash on a call that it wasn't made for. The reference alone then has to do.
+    with suppress(ChildFailed):
+        return call(template, _find_draft, *arguments, True, timeout=_SECONDS)
+    try:
+        return call(template, _find_draft, *arguments, False, timeout=_SECONDS)
+    except ChildFailed as error:
+        raise InputError(f"trying the reference on small tensors failed: {error}") from None
+
+
+def _find_draft(*arguments: Any) -> Draft:
+    from opsweep.scaffold.findings import find_draft  # It imports torch, which only the child needs.
+
+    return find_draft(*arguments)
+
+
 def _source(
-    name: str, op: Op | None, kernel: str | None, imported: dict[str, tuple[str, str]], backend: str | None
+    name: str, draft: Draft, kernel: str | None, imported: dict[str, tuple[str, str]], backend: str | None
 ) -> str:
-    usual = get_backend(backend or settings().backend or DEFAULT_BACKEND).usual_axes
-    inline = ""
+    op, inline, imports = CATALOG.get(draft.op or ""), "", []
     if kernel == INLINE and op:
         inline = source.definition(op, "kernel")
         inline = f"# The code under test: replace the body with a call of your own.\n{inline}"
+        imports = source.imports(op)
     elif kernel == INLINE:
-        inline = "\n\n".join(_EXAMPLE.values())
+        inline, imports = "\n\n".join(_EXAMPLE.values()), ["import torch"]
+    if re.search(r"[ (-]inf[,)\]]", repr([draft.keywords, draft.axes])):
+        imports = ["from math import inf", "", *imports]
     tested = ".".join(imported["kernel"]) if "kernel" in imported else "the kernel below"
     against = (
         ".".join(imported["reference"]) if "reference" in imported else op.name if op else "its reference"
     )
+    order = (
+        "shapes",
+        "ranks",
+        "sizes",
+        "empty",
+        "broadcast",
+        "dtypes",
+        "values",
+        *draft.axes,
+        "extremes",
+        "skip",
+    )
+    said = draft.keywords | draft.axes
     environment = Environment(trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
-    environment.filters["literal"] = lambda value: literal(value).replace("'", '"')
+    environment.filters["literal"] = _literal
     return environment.from_string(files(__name__).joinpath("sweep.py.jinja").read_text("utf-8")).render(
         name=name,
         subject=op.name if op and kernel is None else f"{tested} against {against}",
-        op=op and op.name,
+        draft=draft,
+        keywords={keyword: said[keyword] for keyword in order if keyword in said},
         backend=backend,
-        axes=_axes(op, usual, kernel),
+        names_backend=draft.backend != DEFAULT_BACKEND,
         imported=imported,
         inline=inline,
-        imports=source.imports(op) if op else ["import torch"],
+        imports=imports,
     )
 
 
-def _axes(op: Op | None, usual: Mapping[str, Sequence[str]], kernel: str | None) -> dict[str, list[Any]]:
-    axes: dict[str, list[Any]] = {name: list(values) for name, values in usual.items()}
-    ranges = [each.range for each in op.operands] if op else [(-10, 10)]
-    if op and len(set(ranges)) > 1:
-        axes |= {f"{each.prefix}_range": [each.range] for each in op.operands}
-    else:
-        axes["range"] = ranges[:1]
-    if op and op.gives == "cast" and kernel is None:
-        axes["output_dtype"] = axes["dtype"]
-    if op and op.takes == "integer":
-        axes["dtype"] = ["int32"]
-    if op and not kernel:  # an imported function need not take the op's keywords
-        axes |= {name: [default] for name, default in op.keywords.items()}
-    return axes
+def _literal(value: Any) -> str:
+    """Only plain values get here, and the module imports `inf`."""
+    return repr(value).replace("'", '"')
 
 
-def _check(name: str, folder: Path) -> None:
-    with Template() as template:
-        done = generate(None, find_folder(folder), Selection(modules=(name,)), template)
+def _check(name: str, folder: Path, template: Template) -> None:
+    done = generate(None, find_folder(folder), Selection(modules=(name,)), template)
     if errors := [each for each in done.errors if each.startswith((f"module {name}:", f"module {name},"))]:
         raise InputError(f"{errors[0]}\nnothing was written")

@@ -134,13 +134,16 @@ def is_keyword(axis: str, op: Op, own: Own) -> bool:
     """Whether an axis that isn't well known is the op's; if not, it is a backend's. Raises for neither."""
     if axis in op.keywords:
         return True
-    named = {name for each in own.signatures for name in each.named - set(each.required[: len(op.operands)])}
+    # An op outside the catalog has for its tensors whatever parameters the axes leave.
+    tensors = len(op.operands) if op.expression else 0
+    named = {name for each in own.signatures for name in each.named - set(each.required[:tensors])}
     if axis in named or (own.inputs and own.names(axis)):
         return True
     if axis in backend_axes():
         return False
     if op.expression is None and any(each.any_keywords for each in own.signatures):
         return True
+    named -= {name for each in own.signatures for name in each.required[: len(op.operands)]}
     named |= signature(own.inputs).named if own.inputs else set()
     prefixed = [each for each, name in _OPERAND_OF.items() if name in op.prefixes]
     known = [*op.keywords, *named, *backend_axes(), *(READERS.keys() - _OPERAND_OF), *prefixed]
@@ -208,7 +211,7 @@ def _check_functions(op: Op, axes: Collection[str], others: list[str], own: Own)
             tensors = "1 tensor" if len(takes.positional) == 1 else f"{len(takes.positional)} tensors"
             raise InputError(f"`{name}` takes {tensors}, but {op.name} has {count}")
         required = [each for each in takes.required if each not in buffers or name != "kernel"]
-        unfilled = [each for each in required[count:] if each not in {*others, *op.keywords}]
+        unfilled = [each for each in required if each not in {*others, *op.keywords}][count:]
         if unfilled and not own.inputs:
             raise InputError(
                 f"`{name}` needs {unfilled[0]!r}, which is neither an axis nor one of the "

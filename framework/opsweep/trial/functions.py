@@ -123,6 +123,11 @@ def _roles(own: Own, axes: Collection[str]) -> tuple[Role, ...]:
         names = explicit.unfilled(axes)
         grad = names[:1] == ["grad"]
         count = len(names) - grad
+        # A parameter with a default, such as `bias=None`, is one too if an axis gives it a shape.
+        while count < len([name for name in explicit.positional if name not in axes]) - grad:
+            if f"{input_prefix(count)}_shape" not in axes:
+                break
+            count += 1
     else:
         grad = any(axis.startswith("grad_") for axis in axes)
         stated = [at for at, each in enumerate(INPUTS) if any(a.startswith(f"{each.prefix}_") for a in axes)]
@@ -198,3 +203,12 @@ def unwrapped(function: Callable[..., Any]) -> tuple[Callable[..., Any], list[st
     if isinstance(function, partial) and function.func is call_by_name:
         return function.args[0], function.args[1]
     return function, None
+
+
+def past_keywords(function: Callable[..., Any], count: int, keywords: Collection[str]) -> Callable[..., Any]:
+    """The function, taking `count` tensors first though a keyword stands among them, as `dim` often does."""
+    takes = signature(function)
+    names = [name for name in takes.positional if name not in keywords][:count]
+    if list(takes.positional[:count]) == names or len(names) < count:
+        return function
+    return partial(call_by_name, function, names)

@@ -21,6 +21,7 @@ from opsweep.trial.functions import (
     find_op,
     labels,
     own_parts,
+    past_keywords,
     places_of,
     signature,
     wants_out,
@@ -104,7 +105,12 @@ def _drawn_operands(
 
     slots = tuple(map(slot, op.operands, names))
     if own.kernel is None or not wants_out(op, axes, own):
-        return {"operands": slots, "mutated": places_of(own.mutates, names, op.prefixes)}
+        return {
+            "operands": slots,
+            "mutated": places_of(own.mutates, names, op.prefixes),
+            "kernel": own.kernel and past_keywords(own.kernel, len(slots), kwargs),
+            "reference": own.reference and past_keywords(own.reference, len(slots), kwargs),
+        }
     # Its shape and dtype are the result's, which `draw` finds out.
     buffer = Slot(name=OUT, label=OUT, role="out", shape=(), dtype=slots[0].dtype, range=None)
     passed = [name if name in signature(own.kernel).named else "" for name in names]

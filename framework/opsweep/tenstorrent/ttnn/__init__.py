@@ -42,6 +42,7 @@ class TtnnBackend(Backend):
     libraries = ("torch", "ttnn")
     axes: ClassVar = {FAST: (False, True)}
     usual_axes = TensixBackend.usual_axes
+    usual_integers = TensixBackend.usual_integers
     follows_any_operand = True
     stand_in = "ttnn-cpu"
 
