@@ -4,6 +4,7 @@
 """
 
 import json
+import os
 import platform
 import time
 from collections.abc import Callable, Iterator
@@ -89,13 +90,15 @@ def overhead(case: str, subject: Subject, dtype: str) -> Row:
 
 def published(op: str, setting: Setting) -> Row:
     words = "accuracy", "--module-name", op, "--dtype", "float32", "--format", "json"
+    start = sum(os.times()[2:4])
     done = opsweep(*words, cwd=setting.folder)
+    cpu = sum(os.times()[2:4]) - start
     (found,) = json.loads(done.stdout)
     worst, bound = float(found["worst_ulp"]), PUBLISHED[op]
     agrees = found["values"] == 2**32 and f"{worst:.{len(bound) - 2}f}" == bound
     note = f"{worst:.6f} ULP at {found['worst'][0]['input'].hex()}"
     note += f", {found['misrounded']:,} not correctly rounded"
-    note += f", {found['reversals']:,} reversals, {done.peak_mb:.0f} MB"
+    note += f", {found['reversals']:,} reversals, {cpu:.1f} s of CPU, {done.peak_mb:.0f} MB"
     case = f"{op}f of {' '.join(platform.libc_ver())}"
     return Row("accuracy, 2^32 inputs", case, done.seconds, goal=f"{bound} ULP", met=agrees, note=note)
 

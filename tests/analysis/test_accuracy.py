@@ -196,6 +196,21 @@ def test_the_ends_of_float32(lab):
     assert (middle.values, middle.worst_ulp, middle.bands[0].note) == (4, 0, "subnormal input")
 
 
+@pytest.mark.parametrize(
+    ("result", "wrong"), [("-torch.inf", 0), ("torch.inf", 2**20 + 1), ("-3e38", 2**20 + 1)]
+)
+def test_a_stretch_that_overflows(lab, result, wrong):
+    subject = one_liner(lab, f"torch.full_like(a, {result})", "a * -3e38")
+    found = accuracy(lab.template, subject, "float32", between=((4, 4.5),))
+    assert (found.wrong_infinities, found.misrounded, found.bands[0].note) == (wrong, wrong, "infinite")
+
+
+def test_a_result_that_turns_malformed_is_refused(lab):
+    subject = one_liner(lab, "a.half() if (a == 1.26).any() else a")
+    with pytest.raises(OpsweepError, match="malformed.*float16"):
+        accuracy(lab.template, subject, "float32", between=((1, 2),), workers=1)
+
+
 def test_truncation_shows_as_a_bias_in_magnitude(lab):
     subject = one_liner(
         lab, "((a.float() * 0.7071).view(torch.int32) & -65536).view(torch.float32).bfloat16()", "a * 0.7071"

@@ -120,6 +120,17 @@ def _constant(values: Any) -> bool:
 
 
 @inner
+def _overflows(ref: Any, got: float, grid: Grid) -> bool:
+    """Whether `got` is an infinity, and the whole reference lies far out on its side."""
+    if abs(got) != math.inf:
+        return False
+    sign, beyond = math.copysign(1.0, got), 0
+    for i in range(len(ref)):
+        beyond += ref[i] * sign > 2 * grid[2]
+    return beyond == len(ref)
+
+
+@inner
 def _add(cell: Any, figures: Figures, times: int) -> None:
     _, total, bias, outward, finite, rounded, nans, infinities, subnormals, wrong_nans, wrong_infs = figures
     cell.total += times * total
@@ -179,7 +190,7 @@ def _errors(cell: Any, chunk: Chunk, start: int, stop: int, grid: Grid, scratch:
     for at in range(start, stop, _BLOCK):
         end = min(at + _BLOCK, stop)
         ref, got, times = chunk[2][at:end], chunk[3][at:end], 1
-        if grid[8] == 1 and _constant(ref) and _constant(got):
+        if grid[8] == 1 and _constant(got) and (_constant(ref) or _overflows(ref, got[0], grid)):
             figures, times = _exact(chunk, at, at + 1, grid, scratch), end - at
         else:
             holds = nearest and abs(ref[0]) <= grid[2]

@@ -16,8 +16,9 @@ from opsweep.analysis.accuracy.cells import CELL, MAX_CELLS, Layout
 from opsweep.analysis.accuracy.domain import Domain
 from opsweep.analysis.accuracy.records import Description, Scope, Special
 from opsweep.analysis.subject import Setup
+from opsweep.backends import Execution
 from opsweep.errors import InputError, Unsupported
-from opsweep.formats import FORMATS, Format, get_format
+from opsweep.formats import FORMATS, as_tensor, get_format
 from opsweep.formats.grid import grid_for
 from opsweep.ops.call import Plan, Slot
 from opsweep.trial.expectation import reference_function
@@ -75,7 +76,7 @@ class Meter:
                 domain.write(span, *(each[start : start + row, None] for each in tensors_of))
         self._arrays = self._inputs[0][1].numpy(), self._inputs[-1][1].numpy()
         self._scratch = loops.new_scratch()
-        self._output: Format | None = None
+        self._plain_kinds: object = None
         self._outputs, self._reference_dtype = 0, ""
 
         named = domain.specials().items()
@@ -106,39 +107,43 @@ class Meter:
         return cells, specials
 
     def _run(self, ranks: range) -> loops.Chunk:
-        backend, size = self._setup.backend, len(ranks) * self.layout.row
+        size = len(ranks) * self.layout.row
         self._domain.write(ranks, *(each[:size].view(len(ranks), -1) for each in self._inputs[0]))
         first = self._arrays[0]
         if size < len(first):  # The rest repeats the last input, so the op sees none that wasn't asked for.
             for each in self._inputs[0]:
                 each[size:] = each[size - 1]
         ends = first[0], first[size - 1]
+        self._watch("op", *ends)
+        execution = trial.execute(self._call, self._setup.backend, self._setup.device)
         self._watch("reference", *ends)
         expected = self._reference(*self._exact)
-        self._watch("op", *ends)
-        execution = trial.execute(self._call, backend, self._setup.device)
-        # Whether a kernel spares its inputs is for `run` to check. Here that would cost a pass over them.
-        written = {at: execution.inputs[at] for at in self._call.mutated}
-        scenes = paired(self._call, expected, replace(execution, inputs=written), backend)
-        if self._scope.output >= len(scenes):
-            raise InputError(
-                f"{self._call.op.name} has {len(scenes)} output(s), which --output counts from 0"
-            )
-        scene = scenes[self._scope.output]
-        if scene.form is not self._output:
-            self._take_format(scene.form, scene.actual, len(scenes))
-            self._reference_dtype = get_format(expected[self._scope.output].dtype).name
-        got = scene.actual if scene.actual.dtype is torch.float64 else scene.actual.float()
-        return *self._arrays, scene.expected.numpy().ravel(), got.numpy().ravel()
+        # Pairing outputs up takes as long as a quick op does, so it is skipped where it last changed nothing.
+        if (kinds := _kinds([*execution.outputs, *expected])) == self._plain_kinds:
+            want, got = expected[self._scope.output], as_tensor(execution.outputs[self._scope.output])
+        else:
+            want, got = self._pair_up(expected, execution, kinds)
+        got = got if got.dtype is torch.float64 else got.float()
+        return *self._arrays, want.numpy().ravel(), got.numpy().ravel()
 
-    def _take_format(self, form: Format, result: Tensor, outputs: int) -> None:
-        name, shape = self._call.op.name, self._exact[0].shape
-        if not form.is_float:
-            raise Unsupported(f"{name} gives {form}, which has no ULP")
-        if result.shape != shape:
-            raise InputError(f"{name} isn't elementwise: it gives {list(result.shape)} for {list(shape)}")
-        self._output, self._outputs = form, outputs
-        self._grid = grid_for(form, self._setup.backend.rounding(self._call), shape)
+    def _pair_up(self, expected: list[Tensor], execution: Execution, kinds: object) -> tuple[Tensor, Tensor]:
+        """The reference and the result to measure, once their shapes and formats are checked."""
+        call, backend, index = self._call, self._setup.backend, self._scope.output
+        # Whether a kernel spares its inputs is for `run` to check. Here that would cost a pass over them.
+        written = {at: execution.inputs[at] for at in call.mutated}
+        scenes = paired(call, expected, replace(execution, inputs=written), backend)
+        if index >= len(scenes):
+            raise InputError(f"{call.op.name} has {len(scenes)} output(s), which --output counts from 0")
+        scene, shape = scenes[index], self._exact[0].shape
+        if not scene.form.is_float:
+            raise Unsupported(f"{call.op.name} gives {scene.form}, which has no ULP")
+        if (given := scene.actual.shape) != shape:
+            raise InputError(f"{call.op.name} isn't elementwise: it gives {list(given)} for {list(shape)}")
+        self._outputs, self._reference_dtype = len(scenes), get_format(expected[index].dtype).name
+        self._grid = grid_for(scene.form, scene.rounding, shape)
+        plain = not written and scene.expected is expected[index] and scene.actual is execution.outputs[index]
+        self._plain_kinds = kinds if plain else None
+        return scene.expected, scene.actual
 
     def _specials_in(self, part: range, chunk: loops.Chunk) -> dict[int, Special]:
         found = {}
@@ -171,6 +176,10 @@ class Meter:
             tuple((self._domain.value(span[0]), self._domain.value(span[-1])) for span in self._spans),
             dumps(axes),
         )
+
+
+def _kinds(outputs: list[Any]) -> list[Any]:
+    return [(each.dtype, each.shape) if isinstance(each, Tensor) else None for each in outputs]
 
 
 def _first_row(chunk: loops.Chunk, row: int) -> tuple[Any, ...]:
