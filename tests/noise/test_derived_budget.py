@@ -55,6 +55,7 @@ def one_after_another(x):
     [
         (attention, [(1, 2, 96, 64)] * 3),
         (lambda x: x.softmax(-1), [(2, 32_000)]),
+        (lambda p, v: p.softmax(-1) @ v - 0.1, [(300,), (300, 64)]),
         (lambda a, b: (a @ b).relu(), [(64, 512), (512, 64)]),
         (lambda x, w, b: F.layer_norm(x, w.shape, w, b), [(16, 500), (500,), (500,)]),
         (lambda x, w: x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6) * w, [(16, 500), (500,)]),
@@ -81,6 +82,61 @@ def test_a_sums_budget_grows_with_its_length(op, values):
     assert verdict(128_000, lambda x, **_: one_after_another(x))
     assert not verdict(128, lambda x, **_: one_after_another(x) * (1 + 2e-5))
     assert not verdict(128_000, lambda x, **_: one_after_another(x[:, :-2000]))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        lambda *shape: torch.full(shape, 0.1 + torch.rand(()).item()),
+        lambda *shape: torch.rand(shape[0], 1).expand(shape).clone(),
+        lambda *shape: torch.randint(1, 4, shape) * 0.3,
+    ],
+    ids=["constant", "constant rows", "ties"],
+)
+@pytest.mark.parametrize(
+    ("reference", "kernel", "dtype"),
+    [
+        (lambda x: x.sum(-1), one_after_another, torch.float32),
+        (lambda x: x.cumsum(-1), lambda x: torch.from_numpy(np.add.accumulate(x.numpy(), -1)), torch.float32),
+        (lambda x: x @ x.T, lambda x: one_after_another(x[:, None] * x), torch.float32),
+        (lambda x: (x * 1.7 + 1) * x / 3, None, torch.bfloat16),
+        (lambda x: (x * 1.7).square().sum(-1) - 500, None, torch.bfloat16),
+    ],
+)
+def test_equal_values_round_alike(values, reference, kernel, dtype):
+    def verdict(kernel, seed):
+        module = SimpleNamespace(
+            inputs=lambda: {"x": values(24, 1000).to(dtype)}, reference=reference, kernel=kernel
+        )
+        seed_everything(seed)
+        return trial.run_trial({}, seed, TORCH, "cpu", module).kind
+
+    assert [verdict(kernel or reference, seed) for seed in range(8)] == [None] * 8
+    assert verdict(scaled(reference, 1 + 1000 * torch.finfo(dtype).eps), 0) == "mismatch"
+
+
+def test_a_gain_shows_through_noise_that_is_larger_in_every_element():
+    def reference(x, y):
+        return (x + 20 + y) - (x + 20)
+
+    shapes = [(9000,), (9000,)]
+    assert passes(reference, reference, *shapes)
+    failed = outcome(reference, scaled(reference, 1.06), *shapes)
+    assert failed.kind == "mismatch"
+    assert "as a whole it is 1.06 times the reference" in failed.message
+
+
+def test_a_log_softmax_may_go_through_the_logsumexp():
+    def reference(x):
+        return (x + 100).log_softmax(-1)
+
+    assert passes(reference, lambda x: x + 100 - (x + 100).logsumexp(-1, True), (40, 9), dtype=torch.float32)
+
+
+def test_a_gelu_may_use_an_erf_whose_error_is_absolute():
+    for seed in range(40):
+        vector = {"op": "bias_gelu_bw", "shape": [2, 96, 100]}
+        assert trial.run_trial(vector, seed, TORCH, "cpu").status == "PASS"
 
 
 def test_positions_stay_in_float32():

@@ -84,7 +84,7 @@ def failed_checks(found: Any, criteria: Criteria, is_float: bool) -> list[Any]:
             failed.append("thresholds")
     elif not by_pcc and found.over:
         failed.append("worst" if is_float else "equality")
-    elif not by_pcc and is_float and found.mean > criteria.mean_limit(found.finite):
+    elif not by_pcc and is_float and found.mean > criteria.mean_limit(found.independent):
         failed.append("overall")
     if found.misplaced:
         failed.append("non_finite")

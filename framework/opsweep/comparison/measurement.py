@@ -15,7 +15,7 @@ from torch import Tensor
 from opsweep.comparison import loops
 from opsweep.comparison.criteria import Criteria
 from opsweep.comparison.scene import Scene
-from opsweep.comparison.specification import without_overflow
+from opsweep.comparison.specification import independent, without_overflow
 from opsweep.formats import FORMATS, plain_rounding
 from opsweep.formats.grid import grid_for
 from opsweep.formats.tensors import dense
@@ -31,6 +31,8 @@ class Measurement(Struct, frozen=True, gc=False):
 
     size: int
     finite: int
+    independent: int
+    """How many of those count in the limit on the mean. It is only worked out where that may decide."""
     pcc: float | None
     floor_pcc: float | None
     reference_varies: bool
@@ -91,9 +93,11 @@ def _measure_floats(scene: Scene) -> Measurement:
     if criteria.pcc is not None and not (sxx > 0 or criteria.bounds_elements):
         return _measure_floats(replace(scene, criteria=criteria._replace(pcc=None)))
     atol, rtol, ulp, worst, total = errors
+    mean = total / finite if finite else 0.0
     return Measurement(
         size,
         finite,
+        min(independent(expected), finite) if not over and mean > criteria.mean_limit(finite) else finite,
         _correlation(finite, sx, sxx, sy, syy, sxy),
         _correlation(finite, sx, sxx, sf, sff, sxf),
         sxx > 0,
@@ -103,7 +107,7 @@ def _measure_floats(scene: Scene) -> Measurement:
         ulp,
         worst,
         worst_at,
-        total / finite if finite else 0.0,
+        mean,
         over,
         misplaced,
         misplaced_at,
@@ -197,7 +201,7 @@ def _if_identical(want: np.ndarray, got: np.ndarray) -> Measurement | None:
         return None
     varies = bool(got.min() != got.max())
     pcc = 1.0 if varies else None
-    return Measurement(got.size, got.size, pcc, pcc, varies, 0.0, -1, 0.0, 0.0, 0.0, -1, 0.0, 0, 0, -1, 0)
+    return Measurement(*[got.size] * 3, pcc, pcc, varies, 0.0, -1, 0.0, 0.0, 0.0, -1, 0.0, 0, 0, -1, 0)
 
 
 def _exact(tensor: Tensor) -> np.ndarray:

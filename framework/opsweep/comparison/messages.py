@@ -41,7 +41,7 @@ def describe(check: Check, scene: Scene, found: Measurement) -> str:
     error, limit = _in_ulp(scene, _index(scene, found.worst_at))
     if check == "worst":
         return f"{count} past the error limit, {worst} (off by {error:.3g} ULP, limit {limit:.3g} ULP)"
-    times = found.mean / criteria.mean_limit(found.finite)
+    times = found.mean / criteria.mean_limit(found.independent)
     mean = f"the mean error of {found.finite:,} elements is {times:.2f} times its limit"
     return f"{mean}, {worst} (off by {error:.3g} ULP)"
 

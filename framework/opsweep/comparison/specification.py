@@ -33,6 +33,13 @@ def without_overflow(
     return torch.where(excused, floor, actual)
 
 
+def independent(expected: Tensor) -> int:
+    """How many errors may cancel in a mean. Equal values round alike, which matters where there are few."""
+    some = expected.detach().flatten()[:: expected.numel() // 512 | 1].double().nan_to_num(0, 0, 0)
+    distinct = len(some.unique())
+    return max(distinct if distinct <= 64 else expected.numel(), 1)
+
+
 def measure_plainly(
     actual: Tensor, expected: Tensor, rounding: Callable, criteria: Criteria, noise: Any = 0
 ) -> SimpleNamespace:
@@ -60,7 +67,7 @@ def measure_plainly(
     else:
         over = excess > criteria.worst if is_float else error > noise
     return SimpleNamespace(
-        finite=int(finite.sum()),
+        independent=min(independent(expected), int(finite.sum())),
         misplaced=int(misplaced.sum()),
         over=int((over & finite).sum()),
         mean=excess[finite].mean().nan_to_num(0).item(),

@@ -1,17 +1,20 @@
 """What a sound kernel is allowed, worked out only for the outputs that fail the plain check."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from opsweep.noise.spread import Spread, sample
+from opsweep.noise.spread import Spread, gain_of, sample
 from opsweep.noise.survey import Precision, Survey, norm
 from opsweep.noise.ties import choices_of, following, shown_part, valid_choice
 
 # As a share of an element's size plus the output's typical size. An element may be off by twice that.
 CEILING = 1 / 8
+# A kernel may round so many constants that the reference doesn't show. No slighter gain counts by itself.
+CONSTANTS, SLIGHT_GAIN = 3, 2**-8
 
 
 class Allowance(NamedTuple):
@@ -24,6 +27,10 @@ class Allowance(NamedTuple):
     """The reference's steps could not be seen."""
     capped: bool = False
     """Storing the reference's steps would lose more than any sound kernel does."""
+    strays: bool = False
+    """Some elements are past the ceiling, but too few to tell a fault from 16-bit steps."""
+    gain: float = 0.0
+    """By how much the output is too large as a whole, where rounding doesn't explain that."""
 
     @property
     def is_blind(self) -> bool:
@@ -34,17 +41,21 @@ class Allowance(NamedTuple):
         return bool((sizes / sample(self.noise))[sizes.isfinite() & (sizes != 0)].mean() < 1)
 
 
-def ceiling(actual: Tensor, expected: Tensor) -> Tensor | None:
-    """The most noise that stored steps excuse. None for a few elements, which may all be small by chance.
-
-    None too where the result keeps to it, but for one element and one more in each thousand.
-    """
-    sizes = expected.double().abs().nan_to_num(0, 0)
-    if not expected.is_floating_point() or sizes.count_nonzero() < 16:
-        return None
-    most = (sizes + norm(sizes)) * CEILING
-    past = int(((actual.double() - expected).abs() > 2 * most).sum())
-    return most if past > 1 + expected.numel() // 1000 else None
+def under_ceiling(allowed: Allowance, actual: Tensor, unstored: Callable[[], Tensor]) -> Allowance:
+    """Stored steps excuse only so much. `unstored` gives float32's noise, which is allowed in any case."""
+    expected, noise = allowed.expected, allowed.noise
+    # A few elements may all be small by chance.
+    if noise is None or not expected.is_floating_point() or expected.nan_to_num(0, 0, 0).count_nonzero() < 16:
+        return allowed
+    sizes = expected.double().abs().nan_to_num_(0, 0)
+    most = sizes.add_(norm(sizes)).mul_(CEILING)
+    past = int((((actual.double() - expected).abs() > 2 * most) & (noise > most)).sum())
+    if past <= 1 + expected.numel() // 100:
+        return allowed._replace(strays=past > 1 + expected.numel() // 1000)
+    least = unstored()
+    if Allowance(expected, least).is_blind:
+        return allowed
+    return allowed._replace(noise=noise.minimum(most).maximum(least), capped=True)
 
 
 def allowances(
@@ -71,31 +82,23 @@ def allowances(
     spread = Spread(reference, inputs, expected, Survey(stored, formats, inside))
 
     # A jump may rightly move an element by any amount.
-    is_stored = max(stored) > inside and not (spread.survey.jumps and not spread.rough)
-    ceilings = {at: ceiling(actual[at], expected[at]) if is_stored else None for at in failing}
-    uncapped: dict[int, Allowance] = {}
-
-    def settle(outputs: list[int], precision: Precision) -> None:
-        for estimate in spread.estimates(precision):
-            for at in outputs:
-                found[at] = uncapped[at] = Allowance(expected[at], *estimate[at], spread.rough)
-                noise, most = estimate[at][0], ceilings[at]
-                if most is not None and (noise > most).any():
-                    found[at] = found[at]._replace(noise=noise.minimum(most), capped=True)
-            if not (outputs := [at for at in outputs if not passes(at, found[at])]):
-                return
-        # What float32 itself loses is allowed in any case. If that is all there is, so is the rest.
-        outputs = [at for at in outputs if found[at].capped]
-        for estimate in spread.estimates(precision, stored=False) if outputs else ():
-            for at in outputs:
-                noise = estimate[at][0]
-                is_blind = Allowance(expected[at], noise).is_blind
-                found[at] = (
-                    uncapped[at] if is_blind else found[at]._replace(noise=noise.clamp(min=found[at].noise))
-                )
-
+    is_smooth = spread.rough or not spread.survey.jumps
     for precision in dict.fromkeys(delivered[at] or inside for at in failing):
-        settle([at for at in failing if delivered[at] == precision], precision)
+        outputs = [at for at in failing if delivered[at] == precision]
+        for estimates in spread.estimates(precision):
+            for at in outputs:
+                found[at] = Allowance(expected[at], estimates[at].noise, estimates[at].overall, spread.rough)
+                gain = gain_of(
+                    sample(actual[at]).double() - sample(expected[at]), sample(expected[at])
+                ).item()
+                limit = estimates[at].gain + max(CONSTANTS * precision.eps, SLIGHT_GAIN)
+                if is_smooth and limit < min(abs(gain), 0.5) and passes(at, found[at]):
+                    found[at] = Allowance(expected[at], gain=gain)
+            if not (outputs := [at for at in outputs if not passes(at, found[at])]):
+                break
+    if is_smooth and max(stored) > inside:
+        for at in failing:
+            found[at] = under_ceiling(found[at], actual[at], partial(spread.best, None, at))
     return found
 
 
@@ -124,8 +127,8 @@ def with_kernels_ties(
         for ours, theirs in differing:
             if (part := shown_part(choice, ours)) is not None:
                 spread = Spread(scores, inputs, [choice.scores], Survey(stored, [inside], inside))
-                estimates = [] if spread.rough else list(spread.estimates(max(stored)))
-                noise = estimates[-1][0][0] if estimates else torch.zeros(choice.scores.shape)
+                noise = torch.zeros(()) if spread.rough else spread.best(max(stored), 0)
+                noise = noise.expand(choice.scores.shape)
                 forced[number] = valid_choice(choice, part, theirs.reshape(part.shape), noise)
     if not forced:
         return reference, expected

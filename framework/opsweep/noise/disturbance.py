@@ -14,6 +14,8 @@ from opsweep.noise.survey import OSCILLATING, RESCALING, Precision, Step, Survey
 
 # The spread of the error, in eps: of storing a value, of arithmetic, of a library's function, of a series.
 STORING, ARITHMETIC, FUNCTION, SERIES = 0.29, 0.25, 1.0, 2.5
+# The spread of a sum's bias, as a share of its bound.
+BIAS = 0.35
 BASIC = re.compile("add|sub|mul|div|reciprocal|r?sqrt|clone|_to_copy")
 SUMMED = re.compile("special_.*|.*gamma.*|i0|erf_?inv|bessel.*|zeta")
 POOL = 2**22
@@ -27,25 +29,37 @@ def normal_pool() -> Tensor:
 
 
 class Noise:
-    def __init__(self, seed: int, gain: float) -> None:
-        self.random, self.gain, self.pool = random.Random(seed), gain, normal_pool()
+    """Where it is `alike`, equal values get equal errors, as rounding gives them."""
 
-    def draw(self, shape: Any) -> Tensor:
+    def __init__(self, seed: int, gain: float, alike: bool) -> None:
+        self.random, self.gain, self.alike = random.Random(seed), gain, alike
+
+    def normal(self, shape: Any) -> Tensor:
         count = math.prod(shape)
         if count > POOL // 4:
             generator = torch.Generator().manual_seed(self.random.getrandbits(32))
             return torch.randn(shape, generator=generator, dtype=torch.float32, device="cpu").double()
-        return self.pool.narrow(0, int(self.random.random() * (POOL - count)), count).view(shape)
+        return normal_pool().narrow(0, int(self.random.random() * (POOL - count)), count).view(shape)
 
-    def factor(self, shape: Any, share: float) -> Tensor:
+    def single(self) -> float:
+        return self.random.gauss(0, self.gain)
+
+    def draw(self, values: Tensor) -> Tensor:
+        """An error for each of the values, with a spread of one."""
+        if not self.alike:
+            return self.normal(values.shape)
+        hashes = values.detach().abs().float().view(torch.int32).long() * (self.random.getrandbits(63) | 1)
+        return hashes.add_(self.random.getrandbits(63)).sign_().double()
+
+    def factor(self, values: Tensor, share: float) -> Tensor:
         """Times this, zeros and infinities stay as they are, and no sign changes."""
-        factor = self.draw(shape).mul(share * self.gain).add_(1)
+        factor = torch.rsub(self.draw(values), 1, alpha=-share * self.gain)
         return factor.clamp_(min=2**-10) if abs(share * self.gain) > 0.1 else factor
 
     def scaled(self, value: Any, share: float) -> Any:
         if isinstance(value, Tensor):
-            return (value * self.factor(value.shape, share)).to(value.dtype)
-        return value * self.factor((), share).item()
+            return (value * self.factor(value, share)).to(value.dtype)
+        return value * (1 + self.single() * share)
 
     def shifted(self, value: Any, share: float) -> Any:
         """Small elements are off by as much as typical ones."""
@@ -56,7 +70,7 @@ class Noise:
         return copy
 
     def add(self, tensor: Tensor, spread: Tensor, share: float) -> None:
-        tensor.addcmul_(self.draw(tensor.shape), spread, value=share * self.gain)
+        tensor.addcmul_(self.draw(tensor), spread, value=share * self.gain)
 
 
 @cache
@@ -98,26 +112,28 @@ class Disturbed(Steps):
             kwargs = {name: self.noise.shifted(each, share) for name, each in kwargs.items()}
         result = op(*args, **kwargs)
         for at, each in enumerate(filter(is_wide, floats_in(result))):
-            shape = list(each.shape)
-            if name_of(op) in ("cumsum", "cumprod") and shape:
-                shape[args[1]] = 1  # The later elements of a scan inherit the error of the earlier ones.
+            # The later elements of a scan inherit the error of the earlier ones.
+            is_scan = name_of(op) in ("cumsum", "cumprod") and each.ndim > 0
+            ends = each.narrow(args[1], -1, 1) if is_scan else each
             if step.spread:
-                errors = self.noise.draw(shape)
+                errors = self.noise.draw(ends)
                 # For a single sum, or a last step, errors of one size give the spread in the fewest runs.
-                if each.numel() == 1 or not (step.read or shape != list(each.shape)):
+                if each.numel() == 1 or not (step.read or is_scan):
                     errors = errors.sign()
                 each.addcmul_(errors, step.spread[at], value=ARITHMETIC * self.inside.eps * self.noise.gain)
+            if step.bias:
+                each.add_(step.bias[at], alpha=BIAS * self.inside.eps * self.noise.single())
             if step.terms and storing and (step.scaled or kind == "opaque"):
                 self.noise.add(each, step.terms[at], storing)
             if kind == "product" and not step.exact:
-                each.mul_(self.noise.factor(shape, math.hypot(arithmetic, storing) * step.length**0.5))
+                each.mul_(self.noise.factor(ends, math.hypot(arithmetic, storing) * step.length**0.5))
             elif step.read and not step.exact:
-                each.mul_(self.noise.factor(each.shape, math.hypot(arithmetic, storing)))
+                each.mul_(self.noise.factor(each, math.hypot(arithmetic, storing)))
             if step.underflows and (step.read or kind == "product"):
                 # Below float32's normal range, many devices flush to zero. That changes no sign.
                 lost = stored.tiny * (1 if stored.tiny <= self.inside.tiny else stored.eps)
                 signs = each.clone()
-                self.noise.add(each, each.abs().clamp_(max=lost).nan_to_num_(0), STORING)
+                self.noise.add(each, each.abs().clamp_(max=STORING * lost).nan_to_num_(0), 1.0)
                 each.copysign_(signs)
         return result
 
@@ -127,7 +143,7 @@ class Disturbed(Steps):
         if kwargs.get("stable") or (isinstance(result, Tensor) and result.is_floating_point()):
             return result
         scores = args[0].double()
-        nudged = scores + self.noise.draw(scores.shape) * (scores.abs().nan_to_num(0, 0) * 1e-13 + 1e-300)
+        nudged = scores + self.noise.normal(scores.shape) * (scores.abs().nan_to_num(0, 0) * 1e-13 + 1e-300)
         other = op(nudged, *args[1:], **kwargs)
         return other if isinstance(other, Tensor) else (result[0], other[1])
 

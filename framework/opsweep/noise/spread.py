@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from opsweep.comparison.specification import independent
 from opsweep.noise.disturbance import FUNCTION, STORING, Disturbed, Noise
-from opsweep.noise.survey import Precision, Survey, is_wide, run_plainly
+from opsweep.noise.survey import Precision, Survey, is_wide, norm, run_plainly
 
 # A unit of the budget, in standard deviations. An element may be off by two units, and the mean by a fifth.
 UNIT = 6.0
@@ -20,6 +22,14 @@ PROBE, PROBES = 16.0, 4
 
 class Unrepeatable(ValueError):
     """Such a reference would excuse anything."""
+
+
+class Estimate(NamedTuple):
+    noise: Tensor
+    overall: float = 0.0
+    """What to add to the limit on the mean excess."""
+    gain: float = math.inf
+    """By how much rounding can make the output too large or too small as a whole."""
 
 
 class Spread:
@@ -59,7 +69,8 @@ class Spread:
     def deviations(self, output: Precision | None, seed: int, gain: float) -> list[Tensor] | None:
         """How far each element is off in one run. None if the noise made the reference raise."""
         assert self.clean is not None
-        noise, inputs, inside = Noise(seed, gain), self.inputs, self.survey.inside
+        noise = Noise(seed, gain, alike=self.survey.repeats and seed % 2 == 0)
+        inputs, inside = self.inputs, self.survey.inside
         length = max(size for each in inputs for size in (1, *each.shape))
 
         def share(precision: Precision) -> float:
@@ -79,26 +90,35 @@ class Spread:
             if self.rough and is_wide(clean):
                 sizes = clean.abs().nan_to_num(0, 0)
                 noise.add(deviation, sizes + sizes.median(), share(max(self.survey.precisions)))
-        return [each.abs_().nan_to_num_(0, 0) for each in found]
+        return [each.nan_to_num_(0, 0, 0) for each in found]
 
-    def estimates(self, output: Precision, stored: bool = True) -> Iterator[list[tuple[Tensor, float]]]:
-        """Better and better estimates. Each gives each output's noise, and what to add to its mean limit."""
+    def estimates(self, output: Precision | None) -> Iterator[list[Estimate]]:
+        """Better and better estimates, for each output."""
         if self.clean is None or self.is_zero:
             return
-        tallies = [Tally(each, output.eps, self.survey.jumps or self.rough) for each in self.clean]
-        limit = output if stored else None
+        tallies = [
+            Tally(each, (output or self.survey.inside).eps, self.survey.jumps or self.rough)
+            for each in self.clean
+        ]
         for seed in range(max(RUNS)):
-            for tally, deviation in zip(tallies, self.deviations(limit, seed, 1.0) or (), strict=False):
+            for tally, deviation in zip(tallies, self.deviations(output, seed, 1.0) or (), strict=False):
                 tally.add(deviation)
             if seed + 1 in RUNS and len(tallies[0].samples) > 1:
                 yield [each.estimate(RUNS[seed + 1]) for each in tallies]
-        if len(tallies[0].samples) < 2:
+        if len(tallies[0].samples) < 2 or not any(each.needs_probes for each in tallies):
             return
         for seed in range(2 * PROBES):
-            found = self.deviations(limit, max(RUNS) + seed // 2, PROBE if seed % 2 else -PROBE)
+            found = self.deviations(output, max(RUNS) + seed // 2, PROBE if seed % 2 else -PROBE)
             for tally, deviation in zip(tallies, found or (), strict=False):
                 tally.add_probe(deviation)
         yield [each.estimate(1.0) for each in tallies]
+
+    def best(self, output: Precision | None, at: int) -> Tensor:
+        """The best estimate of one output's noise."""
+        noise = torch.zeros(())
+        for estimates in self.estimates(output):
+            noise = estimates[at].noise
+        return noise
 
 
 class Tally:
@@ -111,35 +131,48 @@ class Tally:
         self.samples: list[Tensor] = []
 
     def add(self, deviation: Tensor) -> None:
+        self.samples.append(sample(deviation))
         self.squares.addcmul_(deviation, deviation)
-        self.least.clamp_(max=deviation)
+        self.least.clamp_(max=deviation.abs_())
         if not self.clean.is_floating_point():
             self.peak.clamp_(min=deviation)
-        self.samples.append(sample(deviation))
 
     def smooth(self, share: float) -> Tensor:
         """A square that overflows must not excuse everything."""
         return self.squares.sqrt().nan_to_num_(0, 0).mul_(share * UNIT / len(self.samples) ** 0.5)
 
+    @property
+    def needs_probes(self) -> bool:
+        return self.jumps or not self.least.all()
+
     def add_probe(self, deviation: Tensor) -> None:
         """An element that stood still, or now moves out of all proportion, is near a jump or a corner."""
+        deviation = deviation.abs()
         shorter = (deviation > self.smooth(PROBE)) & ((self.jump == 0) | (deviation < self.jump))
         if self.jumps:
             self.jump = deviation.where(shorter, self.jump)
         if self.clean.is_floating_point():
             self.peak = self.peak.maximum(deviation.where(self.least == 0, 0))
 
-    def estimate(self, share: float) -> tuple[Tensor, float]:
+    def estimate(self, share: float) -> Estimate:
         if not self.clean.is_floating_point():
-            return self.peak.maximum(self.jump), 0.0
-        smooth, count = self.smooth(share), max(self.clean.numel(), 1)
-        noise, ulp = sample(smooth), sample(self.clean).abs() * self.eps / 2
+            return Estimate(self.peak.maximum(self.jump))
+        smooth, count = self.smooth(share), independent(self.clean)
+        noise, clean, runs = sample(smooth), sample(self.clean), torch.stack(self.samples)
+        ulp = clean.abs() * self.eps / 2
         # The mean limit allows for chance as if elements were independent, and as large as one may be. The
         # runs show how much the mean really varies: less, or more where a row shares one error.
-        means = torch.stack([(each / noise.maximum(ulp)).nan_to_num(0, 0).mean() for each in self.samples])
+        means = (runs.abs() / noise.maximum(ulp)).nan_to_num(0, 0).mean(1)
         chance = (noise > ulp).double().mean() * (2 / count**0.5 - 1 / count)
         more = (share * UNIT * means.std() - chance).nan_to_num(0).item()
-        return smooth.clamp_(min=self.jump).clamp_(min=self.peak), more
+        gain = 2 * share * UNIT * norm(gain_of(runs, clean)) if clean.any() else math.inf
+        return Estimate(smooth.clamp_(min=self.jump).clamp_(min=self.peak), more, gain)
+
+
+def gain_of(errors: Tensor, values: Tensor) -> Tensor:
+    """The share of the values that their errors come closest to being."""
+    values = values.double().nan_to_num(0, 0, 0)
+    return ((errors * values).nan_to_num(0, 0, 0).sum(-1) / values.square().sum()).nan_to_num(0, 0, 0)
 
 
 def sample(tensor: Tensor) -> Tensor:

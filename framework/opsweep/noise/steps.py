@@ -61,7 +61,7 @@ def kind_of(op: Any) -> str:
     listed = next((kind for kind, names in KINDS.items() if name in names.split()), None)
     if name == "fill" and op._overloadname == "Tensor":
         return "move"
-    if listed or op.is_view or torch.Tag.nondeterministic_seeded in op.tags:
+    if listed or op.is_view or {torch.Tag.inplace_view, torch.Tag.nondeterministic_seeded} & set(op.tags):
         return listed or "move"
     if op in decomposition_table and not hasattr(torch.ops.prims, name):
         return "composite"
@@ -87,6 +87,13 @@ def softmax_from_logsumexp(x: Tensor, dim: int, empty_rows: float) -> Tensor:
     return (x - total).exp().masked_fill(top == -math.inf, empty_rows)
 
 
+def log_softmax_from_logsumexp(x: Tensor, dim: int) -> Tensor:
+    """A kernel may add the maximum to the logarithm first, in float32."""
+    top = x.amax(dim, True)
+    shifted = x - top
+    return shifted - (shifted.exp().sum(dim, True).log() + rounding_of(top.float(), 1))
+
+
 def softmax_gradient(grad: Tensor, y: Tensor, dim: int, *_: Any) -> Tensor:
     """FlashAttention gets each row's sum from other terms, so its rounding doesn't cancel against `grad`."""
     terms = grad * y
@@ -109,6 +116,8 @@ def recipe(op: Any, args: Any, kwargs: Any) -> Callable[[], Any] | None:
         return lambda: op(*args[:2], None, *args[3:]) + args[2].view(-1, *[1] * (args[1].ndim - 2))
     if name in ("_softmax", "_safe_softmax") and args[0].numel():
         return lambda: softmax_from_logsumexp(args[0], args[1], math.nan if name == "_softmax" else 0.0)
+    if name == "_log_softmax" and args[0].numel():
+        return lambda: log_softmax_from_logsumexp(args[0], args[1])
     if name == "_softmax_backward_data" and args[0].numel():
         return lambda: softmax_gradient(*args)
     if name == "var" and op._overloadname == "correction":

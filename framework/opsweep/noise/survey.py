@@ -27,6 +27,9 @@ JUMPING = re.compile("floor|ceil|round|trunc|sign|sgn|frac|remainder|fmod|heavis
 # A chain of steps this long is a recurrence. Kernels carry its state in float32, as they do a sum's.
 RECURRENCE, ENDS = 100, 16
 LONG_SUM = 256
+# The mean square of a steadily growing sum's last place, against that of one rounding of the total. It is
+# largest where the total is 9/7 of a power of two.
+DRIFT = 0.27
 
 
 class Precision(NamedTuple):
@@ -51,6 +54,8 @@ class Step:
     length: float = 1.0
     spread: list[Tensor] = field(default_factory=list)
     """For each result, the error of the arithmetic that is not in proportion to it, in roundings."""
+    bias: list[Tensor] = field(default_factory=list)
+    """For each sum, the most that it loses where equal or tiny terms all round one way, in roundings."""
     terms: list[Tensor] = field(default_factory=list)
     """For each result, the size of what it is made of, where that may be stored."""
     underflows: bool = False
@@ -119,6 +124,17 @@ def holds(value: Any, eps: float) -> bool:
     return True
 
 
+def repeated(values: Tensor) -> Tensor:
+    """Which elements equal a neighbour. Zeros don't count, as they round nothing."""
+    found = torch.zeros_like(values, dtype=torch.bool)
+    for dim, size in enumerate(values.shape):
+        if size > 1:
+            found.narrow(dim, 1, size - 1).logical_or_(
+                values.narrow(dim, 1, size - 1) == values.narrow(dim, 0, size - 1)
+            )
+    return found.logical_and_(values)
+
+
 def is_mask(values: Tensor) -> bool:
     return bool(values.isneginf().any()) and not values.nan_to_num(1, 1, 0).any()
 
@@ -159,7 +175,7 @@ class Survey(Steps):
         self.precisions, self.delivered, self.inside = precisions, delivered, inside
         self.origins: WeakKeyDictionary[Any, Origin] = WeakKeyDictionary()
         self.steps: list[Step] = []
-        self.left_torch = self.jumps = False
+        self.left_torch = self.jumps = self.repeats = False
 
     def run(self, function: Callable[..., list[Tensor]], inputs: Sequence[Tensor]) -> list[Tensor]:
         def marked(*tensors: Tensor) -> list[Tensor]:
@@ -170,6 +186,7 @@ class Survey(Steps):
             with Exits(self):
                 return function(*tensors)
 
+        self.repeats = any(50 * repeated(each).count_nonzero() > each.numel() for each in floats_in(*inputs))
         outputs = run_plainly(marked, inputs, self)
         for output, precision in zip(outputs, self.delivered, strict=True):
             origin = self.origin(output)
@@ -185,6 +202,9 @@ class Survey(Steps):
         """Tell each step what follows it."""
         for step in reversed(self.steps):
             step.carried = step.in_recurrence and step.ahead >= ENDS
+            if step.read and name_of(step.op) == "erf":
+                # Inside a GELU, libraries use Abramowitz and Stegun's form, whose error is absolute.
+                step.spread = [torch.tensor(2.0, dtype=torch.float64)]
             if step.widened and not step.statistic:
                 step.forced = max(step.forced, step.promoted.eps)
             for parent in step.parents.values():
@@ -344,15 +364,20 @@ class Survey(Steps):
             wanders = [each * (1 + zero_point) for each in wanders]
         for size, count, wander in zip(sizes, counts, wanders, strict=True):
             step.spread.append(
-                torch.hypot(((count - 1).relu() / 3).sqrt() * size, (count / 3 + 1).sqrt() * wander)
+                torch.hypot(((count - 1).relu() * DRIFT).sqrt() * size, (count / 3 + 1).sqrt() * wander)
             )
-        if name_of(step.op) == "sum" and counts[0].max() > LONG_SUM and not args[0].is_complex():
-            step.spread = [step.spread[0].maximum(self.bias(args[0], (*args, None)[1]).view_as(sizes[0]))]
+        if name_of(step.op) == "sum" and not args[0].is_complex():
+            if self.repeats or counts[0].max() > LONG_SUM:
+                step.bias = [self.bias(args[0], (*args, None)[1], counts[0]).view_as(sizes[0])]
+        elif self.repeats:  # The terms are not at hand, so count those whose factors all repeat.
+            equal = summed(lambda x: repeated(x).to(x.dtype))
+            step.bias = [count * size / 4 for count, size in zip(equal, sizes, strict=True)]
 
-    def bias(self, terms: Tensor, dim: Any) -> Tensor:
-        """Equal terms, and those far smaller than the partial sum, all round one way. In roundings."""
+    def bias(self, terms: Tensor, dim: Any, counts: Tensor) -> Tensor:
+        """What the terms lose to a partial sum's last place, where that is more than chance. In roundings."""
         ulp = self.inside.eps * 2.0 ** (terms.sum(dim, True).frexp().exponent - 1).double()
         lost = [
             ((terms / step).round() * step - terms).sum(dim, True).abs() for step in (ulp, ulp / 2, ulp / 4)
         ]
-        return torch.stack(lost).nan_to_num(0, 0).amax(0) / self.inside.eps
+        most = torch.stack(lost).nan_to_num(0, 0).amax(0)
+        return most * (most > ulp * counts.view_as(ulp).sqrt()) / self.inside.eps

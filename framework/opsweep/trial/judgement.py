@@ -215,7 +215,7 @@ class _Case:
             inputs, precisions = self._call.exact_inputs(), (stored, delivered, inside)
             allowed = allowances(self._reference, inputs, self._expected, self._actual, precisions, passes)
         return [
-            self._verdict(index, passes(index, each), *measured[index]) for index, each in enumerate(allowed)
+            self._verdict(at, passes(at, each), each, *measured[at][1:]) for at, each in enumerate(allowed)
         ]
 
     def _verdict(
@@ -228,13 +228,20 @@ class _Case:
                 scene, inputs={each.label: each.drawn if call.from_source else each.stored for each in quoted}
             )
         result = verdict.judge(scene, found)
-        if passed and allowed.is_blind:
-            result = replace(result, limited=True, message="; ".join(filter(None, [result.message, _BLIND])))
-        elif allowed.rough and not passed:
-            result = replace(result, message=f"{result.message}; {_ROUGH}")
-        elif allowed.capped and not passed:
-            result = replace(result, message=f"{result.message}; {_CAPPED}")
+        if remark := _remark(allowed, passed):
+            message = "; ".join(filter(None, [result.message, remark]))
+            result = replace(result, message=message, limited=result.limited or passed)
         return Judged(result, scene)
+
+
+def _remark(allowed: Allowance, passed: bool) -> str:
+    if passed:
+        return _BLIND if allowed.strays or allowed.is_blind else ""
+    if allowed.gain:
+        return f"as a whole it is {1 + allowed.gain:.3g} times the reference, which rounding doesn't explain"
+    if allowed.rough:
+        return _ROUGH
+    return _CAPPED if allowed.capped else ""
 
 
 def _dtype_advice(actual: Sequence[Tensor], index: int) -> str:
