@@ -164,7 +164,9 @@ def test_a_kernel_that_takes_out_gets_a_poisoned_buffer():
         torch.sum(x[:rows], -1, keepdim=True, out=out[:rows])
 
     assert run({**SHAPE, "op": "sum", "rows": 6}, kernel=kernel).status == "PASS"
-    assert run({**SHAPE, "op": "sum", "rows": 4}, kernel=kernel).failure.non_finite == 2
+    assert run({**SHAPE, "op": "sum", "rows": 4}, kernel=kernel).message.startswith(
+        "left 2 elements unwritten"
+    )
     assert run({**SHAPE, "rows": 6}, kernel=kernel, reference=lambda x: x.sum(-1, True)).status == "PASS"
     parts = {"inputs": lambda: {"x": torch.randn(6, 9), "out": torch.zeros(6, 1)}, "mutates": ["out"]}
     assert run({"rows": 6}, kernel=kernel, reference=lambda x: x.sum(-1, True), **parts).status == "PASS"

@@ -18,6 +18,11 @@ _SYMPTOMS: dict[Symptom, str] = {
     "wrong_shape": "wrong shape",
     "wrong_dtype": "wrong dtype",
     "overwrote_input": "overwrote an input",
+    "out_of_bounds": "wrote outside a tensor",
+    "unwritten": "left elements unwritten",
+    "stray_read": "read memory that holds no value",
+    "aliased_input": "returned the memory of an input",
+    "reused_result": "reused the memory of an earlier result",
     "inaccurate": INACCURATE,
     "non_finite": NON_FINITE,
 }

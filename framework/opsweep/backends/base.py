@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from msgspec import Struct
 
 from opsweep.formats import Format
-from opsweep.model import Outcome, Status
+from opsweep.model import Comparison, Outcome, Status
 from opsweep.model.outcome import Source
 
 if TYPE_CHECKING:
@@ -42,6 +42,10 @@ class Execution(Struct, frozen=True):
     """Each output's format, where its torch dtype doesn't tell, as for a block float."""
     inputs: Mapping[int, Tensor] = {}
     """By place, operands as a module's kernel left them. Those in `Call.mutated` must be among them."""
+    fault: Comparison | None = None
+    """What the call did wrong in memory, which is then its verdict."""
+    held: Mapping[int, Any] = {}
+    """By place, the operands on the device. They stay alive, so that a later call's lie elsewhere."""
 
 
 class Perfect(Struct, frozen=True):
@@ -94,6 +98,8 @@ class Backend(ABC):
     usual_integers: ClassVar[tuple[str, ...]] = ("int32", "int64", "uint8")
     follows_any_operand: ClassVar[bool] = False
     """Whether a result of operands in several dtypes may have any of them."""
+    holds_state: ClassVar[bool] = True
+    """Whether its own ops may keep something between calls, and so are checked as a module's kernel is."""
     stand_in: ClassVar[str | None] = None
     """A backend that plays the perfect kernel for modules with their own `run`, and has `model_only`."""
 

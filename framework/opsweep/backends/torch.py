@@ -38,6 +38,7 @@ class TorchBackend(Backend):
         **Backend.usual_axes,
         "layout": tuple(name for name in layouts if name != "row_major"),
     }
+    holds_state = False
 
     @property
     def _device(self) -> str:
@@ -104,16 +105,24 @@ class TorchBackend(Backend):
         return "int64" if plan.op.gives == "total" and not FORMATS[dtype].is_float else dtype
 
     def execute(self, call: Call, device: Any) -> Execution:
-        from opsweep.formats.tensors import copies
-        from opsweep.memory.layouts import laid_out
+        from opsweep.memory.guards import Guards
 
-        stored, device = [each.stored for each in call.operands], device or "cpu"
-        # Only a module's kernel can write to its inputs.
-        tensors = copies(stored, device) if call.kernel else [each.to(device) for each in stored]
-        tensors = [
-            laid_out(tensors[at].to(FORMATS[_working(call, slot)].torch_dtype), _layout(call, at))
-            for at, slot in enumerate(call.operands)
-        ]
+        guards = Guards(call.poison, device or "cpu")
+        with guards.up():
+            tensors = _operands(call, device or "cpu")
+            guards.watch([slot.label for slot in call.operands], tensors)
+            outputs, seconds = self._timed(call, tensors)
+        fault, held = guards.fault(outputs), dict(enumerate(tensors))
+        if call.kernel or call.poison is not None:
+            inputs = {at: each.detach().cpu() for at, each in held.items() if _is_as_stored(call, at)}
+        else:
+            inputs = {}
+        for index, each in enumerate([] if call.kernel else outputs):
+            dtype = call.stated_dtype(index)
+            outputs[index] = each.detach().to("cpu", FORMATS[dtype].torch_dtype if dtype else each.dtype)
+        return Execution(outputs, seconds, (), inputs, fault, held)
+
+    def _timed(self, call: Call, tensors: list[Tensor]) -> tuple[list[Any], float]:
         wait = torch.cuda.synchronize if tensors[0].is_cuda else lambda: None
         try:
             function = self._function(call, tensors)
@@ -121,21 +130,13 @@ class TorchBackend(Backend):
             start = time.perf_counter()
             outputs = as_outputs(function(*tensors, **call.kwargs))
             wait()
-            seconds = time.perf_counter() - start
+            return outputs, time.perf_counter() - start
         except RuntimeError as error:
             mixed = len({slot.dtype for slot in call.operands}) > 1
             reason = str(error).strip().partition("\n")[0]
             if not call.kernel and (_NO_KERNEL.search(reason) or (mixed and _NO_MIXING.search(reason))):
                 raise Unsupported(f"torch can't run {call.op.name} on these dtypes: {reason}") from None
             raise
-        if call.kernel:
-            return Execution(
-                outputs, seconds, inputs={at: each.detach().cpu() for at, each in enumerate(tensors)}
-            )
-        for index, each in enumerate(outputs):
-            dtype = call.stated_dtype(index)
-            outputs[index] = each.detach().to("cpu", FORMATS[dtype].torch_dtype if dtype else each.dtype)
-        return Execution(outputs, seconds)
 
     def _function(self, call: Call, tensors: list[Tensor]) -> Callable[..., Any]:
         return call.kernel or call.op.function
@@ -205,6 +206,25 @@ def _working(plan: Plan, slot: Slot) -> str:
     if plan.kernel or plan.op.gives in ("cast", "truth", "index") or not wider:
         return slot.dtype
     return "float32" if own.is_float and wanted.bits <= 16 else wanted.name
+
+
+def _is_as_stored(call: Call, at: int) -> bool:
+    return _working(call, call.operands[at]) == call.operands[at].dtype
+
+
+def _operands(call: Call, device: Any) -> list[Tensor]:
+    from opsweep.formats.tensors import copies
+    from opsweep.memory.layouts import laid_out
+    from opsweep.memory.poison import NAN
+
+    stored, poison = [each.stored for each in call.operands], NAN if call.poison is None else call.poison
+    # Eager ops don't write to their inputs.
+    may_write = call.kernel or call.poison is not None
+    tensors = copies(stored, device) if may_write else [each.to(device) for each in stored]
+    return [
+        laid_out(tensors[at].to(FORMATS[_working(call, slot)].torch_dtype), _layout(call, at), poison)
+        for at, slot in enumerate(call.operands)
+    ]
 
 
 def _layout(plan: Plan, at: int) -> str | None:

@@ -26,6 +26,7 @@ COMPILE = "torch.compile(fullgraph=True, dynamic=False)"
 class TorchCompileBackend(TorchBackend):
     name = "torch-compile"
     description = "PyTorch's ops through torch.compile, on --device cpu or cuda"
+    holds_state = True
 
     def __init__(self, options: BackendOptions | None = None) -> None:
         super().__init__(options)

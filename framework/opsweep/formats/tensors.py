@@ -82,6 +82,13 @@ def dense(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return (tensor if tensor.dtype is dtype else tensor.to(dtype)).contiguous()
 
 
+def bits(tensor: Tensor) -> Tensor:
+    """The same memory as integers, in which a NaN equals itself."""
+    return tensor.detach().view(
+        {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.itemsize]
+    )
+
+
 def copies(tensors: Sequence[Tensor], device: Any = "cpu") -> list[Tensor]:
     """Copies for a kernel, with the same strides and offsets, which share memory where the tensors do."""
     storages: dict[int, Any] = {}

@@ -12,9 +12,14 @@ NAN = 0x7FF0
 """NaN in every float of 16 bits or more."""
 HUGE = 0x7B50
 """Finite, and near the largest value. It shows where a NaN is dropped, as by `fmax`, or is expected."""
+CLEAN = 0
+"""Next to zero, as fresh memory is. A result that changes with it has read some poison."""
 GAP, EMPTY = 14, 13
-BANDS = 12
-"""The guard bands of successive buffers end in 1 to this."""
+
+
+def band_count(poison: int) -> int:
+    """The bands of successive buffers end in 1 to this. Two that are alike in one call differ in the next."""
+    return 11 if poison == HUGE else 12
 
 
 def poisoned(shape: Sequence[int], dtype: torch.dtype, poison: int, device: Any = "cpu") -> Tensor:

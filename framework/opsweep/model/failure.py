@@ -13,7 +13,12 @@ Symptom = Literal[
     "all_zero",
     "wrong_shape",
     "wrong_dtype",
+    "out_of_bounds",
     "overwrote_input",
+    "unwritten",
+    "stray_read",
+    "aliased_input",
+    "reused_result",
     "inaccurate",
     "non_finite",
     "reported",
@@ -21,11 +26,23 @@ Symptom = Literal[
 """The most telling first. `non_finite` is late, as a result that is wrong throughout often overflows in a
 few places too. `reported` is a failure that a module's own `run` gave only in its own words."""
 Check = Literal[
-    "outputs", "shape", "dtype", "inputs", "non_finite", "worst", "overall", "equality", "pcc", "thresholds"
+    "outputs",
+    "shape",
+    "dtype",
+    "inputs",
+    "memory",
+    "non_finite",
+    "worst",
+    "overall",
+    "equality",
+    "pcc",
+    "thresholds",
 ]
 Phase = Literal["inputs", "reference", "kernel", "judging"]
 
 SYMPTOMS: tuple[Symptom, ...] = get_args(Symptom)
+CALLS = (1, 2, 3)
+"""A kernel gets its vector's data, then the same data in new buffers, and then new data."""
 
 
 class Failure(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -51,6 +68,8 @@ class Failure(Struct, frozen=True, omit_defaults=True, gc=False):
     """
     returned: str | None = None
     """For `wrong_outputs`: the type that came in place of a tensor; None if their number is wrong."""
+    call: int | None = None
+    """Which of the `CALLS` went wrong, if not the first."""
 
 
 def most_telling(failures: Iterable[Failure]) -> Failure | None:

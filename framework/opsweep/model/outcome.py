@@ -38,6 +38,12 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 PASSES: tuple[Status, ...] = ("PASS", "XPASS")
 FAILURES: tuple[Status, ...] = tuple(status for status in STATUSES if status.startswith("FAIL"))
 """The unexpected failures. XFAIL is a failure too, but an expected one."""
+STOPPED: dict[Kind | None, Failure] = {
+    "exception": Failure("exception"),
+    "crash": Failure("crash"),
+    "timeout": Failure("timeout"),
+}
+"""The record of a kernel that never gave a result, of which the kind says all."""
 
 
 class Comparison(Struct, frozen=True):
@@ -85,5 +91,15 @@ def outcome_of(outputs: Sequence[Comparison], e2e_ms: float | None = None) -> Ou
     if passed:
         return Outcome("PASS", None, "; ".join(notes), "", tuple(outputs), e2e_ms)
     worst = most_telling(failures)
-    kind: Kind = "memory" if worst and worst.symptom == "overwrote_input" else "mismatch"
+    kind: Kind = "memory" if worst and worst.check in ("inputs", "memory") else "mismatch"
     return Outcome("FAIL_ASSERT_EXCEPTION", kind, "; ".join(notes), "", tuple(outputs), e2e_ms, None, worst)
+
+
+def in_call(outcome: Outcome, number: int) -> Outcome:
+    """The outcome, saying which of its vector's calls it came from."""
+    if number == 1:
+        return outcome
+    which = "a second call, with the same data" if number == 2 else "a third call, with new data"
+    failure = outcome.failure or STOPPED.get(outcome.kind)
+    message = f"{outcome.message} (on {which})"
+    return replace(outcome, message=message, failure=failure and replace(failure, call=number))

@@ -12,12 +12,6 @@ from opsweep.model.outcome import Kind, Status
 
 NO_RUN = ""
 """The `run_id` of a stored result that `shrink` found."""
-STOPPED: dict[Kind | None, Failure] = {
-    "exception": Failure("exception"),
-    "crash": Failure("crash"),
-    "timeout": Failure("timeout"),
-}
-"""The record of a kernel that never gave a result, of which the kind says all."""
 
 
 class Suite(Struct, frozen=True):

@@ -79,6 +79,8 @@ class Plan:
     env: Mapping[str, str] = field(default_factory=dict)
     """Environment variables to set while the op runs. An empty value unsets one."""
     data_seed: int = 0
+    poison: int | None = None
+    """For `opsweep.memory.guards.Guards`, if the call is to run under them."""
 
     @property
     def arguments(self) -> dict[str, Any]:

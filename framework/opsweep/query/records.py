@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 FAILURE_COLUMNS = {f"failure_{name}": name for name in Failure.__struct_fields__}
 """With a prefix, as an axis named `size` or `phase` must keep its column."""
 RESULT_COLUMNS = (*Result.__struct_fields__[:-1], *FAILURE_COLUMNS)
-FAILURE_COUNTS = ("failure_output", "failure_size", "failure_wrong", "failure_non_finite")
+FAILURE_COUNTS = ("failure_output", "failure_size", "failure_wrong", "failure_non_finite", "failure_call")
 _NO_FAILURE = dict.fromkeys(FAILURE_COLUMNS)
 _NONES = tuple(_NO_FAILURE.values())
 

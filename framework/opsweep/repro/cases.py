@@ -66,7 +66,8 @@ class Writer:
             axis: resolve_scalar(values[axis], axis, plan.data_seed) for axis in taken_by_inputs(values, own)
         }
         printable = all(map(_is_printable, (plan.kwargs, plan.context, given)))
-        script = backend.script(plan) if printable and not self._has_fixture else None
+        plain = printable and not self._has_fixture and not _needs_checks(result)
+        script = backend.script(plan) if plain else None
         if script is None:
             case = self._replay(failure, not any(own))
         else:
@@ -177,6 +178,13 @@ class Writer:
             case.apart = seconds + STARTUP_SECONDS
             case.imports.add("import faulthandler")
             case.body.append(f"faulthandler.dump_traceback_later({seconds:g}, exit=True)")
+
+
+def _needs_checks(result: Result) -> bool:
+    """Whether only opsweep's guards, or a later one of its calls, show the failure."""
+    return result.failure is not None and (
+        result.failure.check == "memory" or result.failure.call is not None
+    )
 
 
 def _is_printable(values: Mapping[str, Any]) -> bool:

@@ -22,6 +22,7 @@ from opsweep.comparison.log import FailureLog
 from opsweep.errors import InfrastructureError, InputError, OpsweepError, Unsupported
 from opsweep.model import Failure, Kind, Outcome, Result, Task
 from opsweep.model.failure import Phase, Symptom
+from opsweep.model.outcome import in_call
 from opsweep.modules import Sweep, SweepFolder, load_sweep, seed_everything
 from opsweep.modules.forks import ForkGuard
 from opsweep.modules.loading import DEFAULT_TIMEOUT, enter
@@ -83,12 +84,12 @@ class SetupFailed(InfrastructureError):
 
 
 class Executor:
-    """`watch(activity, seconds)` hears of each step, and of how long it may take from now."""
+    """`watch(activity, seconds, call)` hears of each step, how long it may take from now, and its call."""
 
-    def __init__(
-        self, job: Job, watch: Callable[[Activity, float], None] = lambda _activity, _seconds: None
-    ) -> None:
-        self._job, self._watch, self._guard = job, watch, ForkGuard()
+    def __init__(self, job: Job, watch: Callable[[Activity, float, int], None] = lambda *_: None) -> None:
+        self._job, self._watcher, self._guard = job, watch, ForkGuard()
+        self._call_number = 1
+        self._previous: tuple[str, int] | None = None
         enter(job.folder.checkout)
         self.backend = get_backend(job.backend, job.options)
         self.backend.untimed = self._untimed
@@ -128,10 +129,12 @@ class Executor:
             self._watch(Activity.IDLE, 0)
             return self._job.result(task, self._outcome_of(error), self._arch)
         start = time.perf_counter()
-        outcome = self._attempt(sweep, task)
+        # A profiler would add up all the calls.
+        outcome = self._attempt(sweep, task, checked=self._job.perf or not self._job.options.device_perf)
         if self._job.perf and outcome.status == "PASS":
             start = time.perf_counter()
-            outcome = self._attempt(sweep, task)
+            timed = self._attempt(sweep, task, checked=False)
+            outcome = replace(timed, extra={**(outcome.extra or {}), **(timed.extra or {})})
         elif self._job.perf:
             outcome = replace(outcome, e2e_ms=None)  # it wasn't warmed up
         seconds = time.perf_counter() - start
@@ -141,7 +144,11 @@ class Executor:
                 outcome = replace(outcome, status="XPASS")
             elif outcome.kind in ("mismatch", "exception", "memory"):
                 outcome = replace(outcome, status="XFAIL")
-        return self._job.result(task, outcome, self._arch, seconds)
+        after, self._previous = self._previous, (task.vector.id, task.repeat)
+        return self._job.result(task, outcome, self._arch, seconds, after)
+
+    def _watch(self, activity: Activity, seconds: float) -> None:
+        self._watcher(activity, seconds, self._call_number)
 
     def close(self) -> None:
         self._sweep = self._opener = None
@@ -158,7 +165,7 @@ class Executor:
             finally:
                 if self._opener != self.backend.open:
                     self.close()
-                self._sweep = None
+                self._sweep = self._previous = None
                 self._sweeps.clear()
 
     def prepare(self) -> None:
@@ -204,16 +211,17 @@ class Executor:
         except Exception as error:
             raise SetupFailed(f"{failure}: {_describe(error)}", activity) from error
 
-    def _attempt(self, sweep: Sweep, task: Task) -> Outcome:
+    def _attempt(self, sweep: Sweep, task: Task, checked: bool) -> Outcome:
+        self._call_number = 1
         self.compared.clear()
         self._enter("inputs" if sweep.declarative else "kernel")
         try:
             with self._guard:
-                outcome = self._call(sweep, task)
+                outcome = self._call(sweep, task, checked)
         except (KeyboardInterrupt, bdb.BdbQuit):
             raise
         except BaseException as error:
-            self.error, outcome = error, self._outcome_of(error)
+            self.error, outcome = error, in_call(self._outcome_of(error), self._call_number)
         os.chdir(self._directory)
         return self.backend.finish(outcome, self.device)
 
@@ -226,7 +234,11 @@ class Executor:
         self._deadline = time.monotonic() + seconds
         self._watch(self._activity, seconds)
 
-    def _call(self, sweep: Sweep, task: Task) -> Outcome:
+    def _begin(self, number: int, seed: int) -> None:
+        self._call_number = number
+        seed_everything(seed)
+
+    def _call(self, sweep: Sweep, task: Task, checked: bool) -> Outcome:
         vector = task.vector
         if self._job.revalidate and (reason := sweep.why_invalid(vector.suite, sweep.values(vector.params))):
             return Outcome("NOT_RUN", "invalid", reason)
@@ -234,8 +246,18 @@ class Executor:
         if sweep.declarative:
             from opsweep.trial import run_trial
 
-            seed_everything(task.data_seed)
-            return run_trial(values, task.data_seed, self.backend, self.device, sweep.module, self._enter)
+            calls = self._job.calls if checked else (1,)
+            return run_trial(
+                values,
+                task.data_seed,
+                self.backend,
+                self.device,
+                sweep.module,
+                self._enter,
+                begin=self._begin,
+                calls=calls,
+                guarded=checked,
+            )
         if self._takes_device:
             values.setdefault("device", self.device)
         seed_everything(task.data_seed)

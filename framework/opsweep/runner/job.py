@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from opsweep.backends import BackendOptions
 from opsweep.model import METRICS, Comparison, Outcome, Result, Task
-from opsweep.model.records import STOPPED
+from opsweep.model.failure import CALLS
+from opsweep.model.outcome import STOPPED
 from opsweep.modules import SweepFolder
 from opsweep.values import dumps
 
@@ -34,8 +35,18 @@ class Job(Struct, frozen=True):
     """Ask `invalidate_vector` again, for vectors that didn't just come from their suite."""
     whole_machine: bool = False
     """One worker, tied to no device: its modules open the devices themselves."""
+    calls: tuple[int, ...] = CALLS
+    """Those that each vector makes of a kernel that may hold state."""
 
-    def result(self, task: Task, outcome: Outcome, arch: str, seconds: float = 0.0) -> Result:
+    def result(
+        self,
+        task: Task,
+        outcome: Outcome,
+        arch: str,
+        seconds: float = 0.0,
+        after: tuple[str, int] | None = None,
+    ) -> Result:
+        """`after` is the id and the repeat of the vector that ran before it in its process."""
         vector, outputs, extra = task.vector, outcome.outputs, outcome.extra
         if len(outputs) > 1:
             per_output = [{name: getattr(each, name) for name in _PER_OUTPUT} for each in outputs]
@@ -65,7 +76,7 @@ class Job(Struct, frozen=True):
             figures.floor_pcc,
             figures.limited,
             outcome.e2e_ms,
-            dumps(extra) if extra else "",
+            _extra(extra, after),
             outcome.failure or STOPPED.get(outcome.kind),
         )
 
@@ -84,6 +95,14 @@ class Workers(Protocol):
         """Exactly one result a task, in batches and in any order. Tasks are drawn as they are needed."""
 
     def close(self) -> None: ...
+
+
+def _extra(extra: dict[str, Any] | None, after: tuple[str, int] | None) -> str:
+    if after is None:
+        return dumps(extra) if extra else ""
+    if extra:
+        return dumps({**extra, "after": list(after)})
+    return f'{{"after":["{after[0]}",{after[1]}]}}'  # as `dumps` would, which most results can't afford
 
 
 def _worst(outputs: tuple[Comparison, ...]) -> Comparison:

@@ -14,6 +14,7 @@ from opsweep.backends import Backend, get_backend
 from opsweep.errors import InfrastructureError, InputError
 from opsweep.isolation import Template, cpu_count, thread_limits
 from opsweep.model import Outcome, Result, Task
+from opsweep.model.outcome import in_call
 from opsweep.runner.backlog import Backlog
 from opsweep.runner.executor import SETUP_TIMEOUT, Activity, SetupFailed, outside_the_kernel
 from opsweep.runner.job import Job
@@ -175,7 +176,8 @@ class Pool:
                 outcome = seat.backend.after_crash(outcome)
             if worker.overdue and self._job.skip_on_timeout:
                 self._given_up[task.vector.module, task.vector.suite] = "skipped after a timeout in its suite"
-            self._results.append(self._job.result(task, outcome, self._arch, seconds))
+            outcome = in_call(outcome, worker.last_call())
+            self._results.append(self._job.result(task, outcome, self._arch, seconds, worker.previous))
         elif activity is not Activity.IDLE:
             what = (
                 f"setting up module {worker.pending[0].vector.module}"

@@ -16,7 +16,7 @@ from opsweep.isolation import Link
 from opsweep.model import Task, Vector
 from opsweep.runner.executor import SETUP_TIMEOUT, Activity, Executor, SetupFailed
 
-DEADLINE, ALLOWED, ACTIVITY, SERIAL = range(4)
+DEADLINE, ALLOWED, ACTIVITY, SERIAL, CALL = range(5)
 """The numbers in shared memory. SERIAL counts the tasks that this worker has begun."""
 BATCH_SECONDS = 0.2
 """After this long a worker hands back the rest of its batch, so that slow vectors spread over the pool."""
@@ -40,10 +40,11 @@ def serve(link: Link) -> None:
         torch.set_num_threads(threads)
     shared = link.shared
 
-    def watch(activity: Activity, seconds: float) -> None:
+    def watch(activity: Activity, seconds: float, call: int = 1) -> None:
         shared[DEADLINE] = time.monotonic() + seconds if activity else 0
         shared[ALLOWED] = seconds
         shared[ACTIVITY] = activity
+        shared[CALL] = call
 
     executor, process = Executor(job, watch), psutil.Process()
     memory_limit = _own_memory(process) + memory_share
@@ -67,6 +68,8 @@ def serve(link: Link) -> None:
                 watch(Activity.KERNEL, SETUP_TIMEOUT)  # It closed even this, so the death is the vector's.
                 raise
             if not link.files_intact() or (executor.error and not executor.backend.usable(result.status)):
+                answer = Signal.WORN
+            if result.failure and result.failure.symptom == "out_of_bounds":  # It may have passed the band.
                 answer = Signal.WORN
             if answer is Signal.WORN or time.monotonic() > end:
                 break

@@ -11,7 +11,7 @@ from opsweep.isolation import Child
 from opsweep.isolation.child import STACK_SIGNAL
 from opsweep.model import Result, Task
 from opsweep.runner.executor import Activity
-from opsweep.runner.worker import ACTIVITY, ALLOWED, DEADLINE, SERIAL
+from opsweep.runner.worker import ACTIVITY, ALLOWED, CALL, DEADLINE, SERIAL
 
 MAX_BATCH = 2000
 _STACK_SECONDS = 0.1
@@ -27,6 +27,8 @@ class Worker:
     """The one that it serves, from its first batch on."""
     pending: deque[Task] = field(default_factory=deque)
     answered: int = 0
+    previous: tuple[str, int] | None = None
+    """The id and the repeat of the last vector that it ran."""
     batch_size: int = 1
     """It grows while batches get done in time, and falls to what was done when one doesn't."""
     _given: int = 0
@@ -56,6 +58,8 @@ class Worker:
         for _ in results:
             self.pending.popleft()
         self.answered += len(results)
+        if ran := next((each for each in reversed(results) if each.duration_ms), None):
+            self.previous = ran.vector_id, ran.repeat
         return results
 
     def take_back(self) -> list[Task]:
@@ -80,6 +84,9 @@ class Worker:
     def allowed(self) -> float:
         """The seconds that its last step had."""
         return self.child.shared[ALLOWED]
+
+    def last_call(self) -> int:
+        return int(self.child.shared[CALL])
 
     def last_step(self) -> Activity:
         """What ended it. IDLE if its first pending task had no part in that."""

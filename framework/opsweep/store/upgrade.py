@@ -9,7 +9,8 @@ from typing import Any
 
 from opsweep.model import Failure, Kind, Result
 from opsweep.model.failure import Check, Symptom
-from opsweep.model.records import NO_RUN, STOPPED
+from opsweep.model.outcome import STOPPED
+from opsweep.model.records import NO_RUN
 from opsweep.values import dumps, plain
 
 _DIGITS = bytes(range(ord("0"), ord("9") + 1))

@@ -1,9 +1,10 @@
 from .axes import check_axes
+from .calls import run_trial, warm_up
 from .expectation import reference
 from .judgement import judge
 from .operands import bind, draw
 from .planner import Invalid, plan
-from .steps import execute, run_trial, warm_up
+from .steps import execute
 
 __all__ = [
     "Invalid",

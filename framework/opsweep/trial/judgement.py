@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import torch
 from msgspec.structs import replace
 from torch import Tensor
 
@@ -12,6 +11,7 @@ from opsweep.backends import Backend, Execution
 from opsweep.comparison import Measurement, Scene, measure, verdict
 from opsweep.errors import InputError
 from opsweep.formats import FORMATS, Format, is_array
+from opsweep.memory.faults import is_untouched
 from opsweep.model import Comparison, Failure
 from opsweep.model.outcome import outcome_of
 from opsweep.noise import Allowance, Unrepeatable, allowances
@@ -24,7 +24,7 @@ from opsweep.trial.expectation import (
     reference,
     reference_function,
 )
-from opsweep.trial.outputs import as_integers, as_real, canonical_outputs, kernel_outputs, same_bits
+from opsweep.trial.outputs import as_integers, as_real, canonical_outputs, kernel_outputs
 
 _BLIND = "limited by its inputs: rounding inside a sound kernel changes this result by as much as its size"
 _CAPPED = "on these inputs, a kernel that stores the reference's steps in 16 bits loses too much to pass"
@@ -54,8 +54,9 @@ def judge_in_detail(
 ) -> list[Judged]:
     execution = actual if isinstance(actual, Execution) else Execution(list(actual))
     rules.check_counts(call, len(expected))
+    if execution.fault is not None:
+        return [Judged(execution.fault)]
     try:
-        _check_inputs(call, execution)
         judged = _Case(call, expected, execution, backend).judge()
         for reading in () if all(each.verdict for each in judged) else readings(call):
             other = dataclasses.replace(call, kwargs={**call.kwargs, **reading})
@@ -82,25 +83,6 @@ def paired(call: Call, expected: Sequence[Tensor], execution: Execution, backend
 def _wrong_outputs(message: str, returned: str | None = None) -> _Malformed:
     failure = Failure("wrong_outputs", "outputs", "judging", returned=returned)
     return _Malformed(Comparison(False, message, failure=failure))
-
-
-def _check_inputs(call: Call, execution: Execution) -> None:
-    for at, after in execution.inputs.items():
-        operand = call.operands[at]
-        if at in call.mutated or same_bits(after, operand.stored):
-            continue
-        before, size = operand.stored, operand.stored.numel()
-        changed = (
-            int((after.double().view(torch.int64) != before.double().view(torch.int64)).sum())
-            if after.shape == before.shape
-            else size
-        )
-        message = (
-            f"overwrote {operand.label}: {changed:,} of its {size:,} elements changed; "
-            f'if the kernel is meant to, add mutates = ["{operand.label}"] to the module'
-        )
-        failure = Failure("overwrote_input", "inputs", "judging", size=size, wrong=changed)
-        raise _Malformed(Comparison(False, message, failure=failure))
 
 
 class _Case:
@@ -135,7 +117,7 @@ class _Case:
         if len(actual) == count or (call.op.gives == "ranking" and len(actual) == 1):
             return actual
         for at, after in written.items():
-            if len(actual) > count and same_bits(after, call.operands[at].stored):
+            if len(actual) > count and is_untouched(after, call.operands[at].stored):
                 raise _wrong_outputs(f"returned its result, but left {call.operands[at].label} unwritten")
         raise _wrong_outputs(f"the number of outputs is {len(actual)}, expected {count}")
 

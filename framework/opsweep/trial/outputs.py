@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from opsweep.errors import InputError
-from opsweep.formats.tensors import as_tensor, is_array
+from opsweep.formats.tensors import as_tensor, bits, is_array
 from opsweep.ops.call import as_outputs
 
 
@@ -26,8 +26,7 @@ def as_real(value: Any) -> Tensor:
 
 
 def same_bits(left: Tensor, right: Tensor) -> bool:
-    bits = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[left.element_size()]
-    return left.dtype == right.dtype and torch.equal(left.view(bits), right.view(bits))
+    return left.dtype == right.dtype and torch.equal(bits(left), bits(right))
 
 
 def reference_outputs(reference: Callable[..., Any], mutated: Sequence[int], *inputs: Tensor) -> list[Tensor]:

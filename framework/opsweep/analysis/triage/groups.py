@@ -28,6 +28,11 @@ _DOES: dict[Symptom, tuple[str, str]] = {
     "wrong_shape": ("returns the wrong shape", "return the wrong shape"),
     "wrong_dtype": ("returns the wrong dtype", "return the wrong dtype"),
     "overwrote_input": ("overwrites an input", "overwrite an input"),
+    "out_of_bounds": ("writes outside a tensor", "write outside a tensor"),
+    "unwritten": ("leaves elements unwritten", "leave elements unwritten"),
+    "stray_read": ("reads memory that holds no value", "read memory that holds no value"),
+    "aliased_input": ("returns the memory of an input", "return the memory of an input"),
+    "reused_result": ("reuses the memory of an earlier result", "reuse the memory of an earlier result"),
     "inaccurate": ("is inaccurate", "are inaccurate"),
     "non_finite": ("gives a wrong NaN or infinity", "give a wrong NaN or infinity"),
 }

@@ -74,7 +74,7 @@ VECTOR_MAPPINGS = _mappings(
 )
 _FAILURE = {
     **dict.fromkeys(["symptom", "check", "phase"], _KEYWORD),
-    **{name: {"type": "long"} for name in ("output", "size", "wrong", "non_finite")},
+    **{name: {"type": "long"} for name in ("output", "size", "wrong", "non_finite", "call")},
     "excess": {"type": "double", "ignore_malformed": True},
 }
 RESULT_MAPPINGS = _mappings(

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from msgspec.structs import replace
+
 from opsweep.backends.base import Backend, Execution, Perfect
 from opsweep.comparison import Budget
 from opsweep.errors import Unsupported, unknown
@@ -32,6 +34,7 @@ class TensixBackend(Backend):
     description = "A CPU model of Tenstorrent's storage: padded tiles, block floats, packer rounding"
     axes: ClassVar = {"bfp8_pack_precise": (False, True)}
     layouts = ("tile", "row_major", "contiguous")
+    holds_state = False
     variables = ("TT*", "ARCH_NAME", "WH_ARCH_YAML")
     usual_axes: ClassVar = {"dtype": ("bfloat16", "float32", "bfloat8_b"), "layout": ("tile", "row_major")}
     usual_integers = ("int32", "uint32", "uint16")
@@ -91,9 +94,9 @@ class TensixBackend(Backend):
 
         memory, first = self._load(call), call.inputs[0]
         start = time.perf_counter()
-        outputs, inputs = run(call, output_format, self.rounding(call), padding=True)
+        execution = run(call, output_format, self.rounding(call), padding=True)
         seconds = time.perf_counter() - start
-        stated = call.output_memory_config
+        outputs, stated = execution.outputs, call.output_memory_config
         config = parse_memory_config(first.memory_config if stated is None else stated)
         for index, output in enumerate(outputs):
             shape = tuple(getattr(output, "shape", ()))
@@ -101,7 +104,7 @@ class TensixBackend(Backend):
             placed = config if stated is not None or shape == first.shape else config.for_any_shape()
             memory.allocate("the output", shape, form, form.is_block or _tiled(first), placed)
         dtypes = tuple(output_format(index).name for index in range(len(outputs)))
-        return Execution(outputs, seconds, dtypes, inputs)
+        return replace(execution, seconds=seconds, dtypes=dtypes)
 
     def output_dtype(self, plan: Plan, index: int) -> str:
         if (built := outline(plan)) and index < len(built.formats):
@@ -114,7 +117,7 @@ class TensixBackend(Backend):
         from opsweep.tenstorrent.tensix.kernels import run
 
         def stored(call: Call, padding: bool) -> list[Tensor]:
-            return run(call, formats.__getitem__, self.rounding(call), padding)[0]
+            return run(call, formats.__getitem__, self.rounding(call), padding).outputs
 
         fused = dataclasses.replace(call, kernel=lambda *_tensors, **_keywords: list(exact), mutated=())
         built = outline(call)

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from opsweep.backends import Execution
 from opsweep.formats import BLOCK, FORMATS, Format, as_tensor, convert, is_array, quantize
 from opsweep.formats.tensors import copies
+from opsweep.memory.guards import Guards
 from opsweep.ops.call import Call, as_outputs
 from opsweep.tenstorrent.tensix.recipes import recipe_for
 from opsweep.tenstorrent.tensix.steps import Device, Stored
@@ -73,20 +75,21 @@ def _broadcastable(values: list[Any]) -> tuple[list[Any], int]:
     ], width
 
 
-def run(
-    call: Call, output_format: Callable[[int], Format], rounding: str, padding: bool
-) -> tuple[list[Any], dict[int, Tensor]]:
-    """The outputs, and the operands as a module's kernel left them."""
+def run(call: Call, output_format: Callable[[int], Format], rounding: str, padding: bool) -> Execution:
     dtypes = (*(each.dtype for each in call.operands), output_format(0).name)
     padding = padding and any(FORMATS[dtype].is_block for dtype in dtypes)
     if call.kernel is None:
-        return _run_op(call, output_format, rounding, padding), {}
-    packer, tensors = Packer(rounding, padding), copies([each.stored for each in call.operands])
-    outputs = as_outputs(call.kernel(*tensors, **call.kwargs))
+        return Execution(_run_op(call, output_format, rounding, padding))
+    packer, guards = Packer(rounding, padding), Guards(call.poison)
+    with guards.up():
+        tensors = copies([each.stored for each in call.operands])
+        guards.watch([slot.label for slot in call.operands], tensors)
+        outputs = as_outputs(call.kernel(*tensors, **call.kwargs))
     after = {at: each.detach() for at, each in enumerate(tensors)}
     for at in call.mutated:
         after[at] = convert(after[at], call.operands[at].dtype, rounding)
-    return _stored(call, outputs, packer, output_format, padding), after
+    stored = _stored(call, outputs, packer, output_format, padding)
+    return Execution(stored, inputs=after, fault=guards.fault(outputs), held=dict(enumerate(tensors)))
 
 
 def _run_op(call: Call, output_format: Callable[[int], Format], rounding: str, padding: bool) -> list[Any]:

@@ -109,6 +109,10 @@ class TtnnBackend(Backend):
         import ttnn
 
         run, tensors = Program(call).load(call, device)
+        # L1 may have no room for two sets of operands.
+        in_dram = [
+            at for at, each in enumerate(tensors) if each.memory_config().buffer_type == ttnn.BufferType.DRAM
+        ]
         ttnn.synchronize_device(device)
         start = time.perf_counter()
         outputs = as_outputs(run())
@@ -120,6 +124,7 @@ class TtnnBackend(Backend):
             seconds,
             tuple(get_format(each.dtype).name if isinstance(each, ttnn.Tensor) else "" for each in outputs),
             {at: ttnn.to_torch(tensors[at]) for at in call.mutated},
+            held={at: each for at, each in enumerate(tensors) if at in in_dram},
         )
 
     def output_dtype(self, plan: Plan, index: int) -> str:

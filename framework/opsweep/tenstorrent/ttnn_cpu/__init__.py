@@ -24,6 +24,7 @@ _FROM_TTNN = re.compile(
 
 class TtnnCpuBackend(TtnnBackend):
     name = "ttnn-cpu"
+    holds_state = False
     description = "TT-NN's host tensors and golden functions: what a perfect kernel would score"
 
     def __init__(self, options: BackendOptions | None = None) -> None:
