@@ -9,11 +9,11 @@ from torch import Tensor
 from opsweep.formats.tensors import bits
 from opsweep.memory.poison import EMPTY, NAN, poisoned
 from opsweep.model import Comparison, Failure
-from opsweep.model.failure import Symptom
+from opsweep.model.failure import Check, Symptom
 
 
 def fault(symptom: Symptom, message: str, wrong: int | None = None, size: int | None = None) -> Comparison:
-    check = "inputs" if symptom == "overwrote_input" else "memory"
+    check: Check = "inputs" if symptom == "overwrote_input" else "memory"
     return Comparison(False, message, failure=Failure(symptom, check, "judging", size=size, wrong=wrong))
 
 

@@ -25,4 +25,6 @@ def band_count(poison: int) -> int:
 def poisoned(shape: Sequence[int], dtype: torch.dtype, poison: int, device: Any = "cpu") -> Tensor:
     size = math.prod(shape)
     units = torch.full([(size * dtype.itemsize + 1) // 2], poison, dtype=torch.int16, device=device)
-    return torch.empty(0, dtype=dtype, device=device).set_(units.untyped_storage(), 0, shape)
+    return (
+        torch.empty(0, dtype=dtype, device=device).set_(units.untyped_storage(), 0, [size], [1]).view(shape)
+    )
