@@ -200,8 +200,8 @@ def _if_identical(want: np.ndarray, got: np.ndarray) -> Measurement | None:
     if not want.size or np.result_type(want, got).kind == "f" or not np.array_equal(want, got):
         return None
     varies = bool(got.min() != got.max())
-    pcc = 1.0 if varies else None
-    return Measurement(*[got.size] * 3, pcc, pcc, varies, 0.0, -1, 0.0, 0.0, 0.0, -1, 0.0, 0, 0, -1, 0)
+    pcc, size = 1.0 if varies else None, got.size
+    return Measurement(size, size, size, pcc, pcc, varies, 0.0, -1, 0.0, 0.0, 0.0, -1, 0.0, 0, 0, -1, 0)
 
 
 def _exact(tensor: Tensor) -> np.ndarray:
