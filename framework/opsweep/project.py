@@ -1,12 +1,20 @@
 """The project that a command is run in, and what git says of it."""
 
+import hashlib
 import os
 import re
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
+from opsweep.model import Run
 from opsweep.settings import enclosing, settings
+
+_NO_CODE = ("*.md", "*.rst", "*.jsonl", "*.pyc", "*.db", "*.db-*", "results/*", "*/results/*")
+"""Prose, and what opsweep and Python write. Accepting a baseline must not outdate its own run."""
+_BRANCH_VARIABLES = ("GITHUB_HEAD_REF", "CI_COMMIT_REF_NAME", "BUILDKITE_BRANCH")
+"""CI systems check out a commit, and name its branch in one of these."""
 
 
 def git(*arguments: str, given: Iterable[str] = (), folder: Path | None = None) -> list[str]:
@@ -47,3 +55,70 @@ def commit_order(folder: Path) -> dict[str, tuple[int, int]]:
         return {}
     seconds, commit = head[0].split()
     return {commit: (int(seconds), len(git("rev-list", f"--max-age={seconds}", commit, "--", folder=folder)))}
+
+
+class WorkingTree(NamedTuple):
+    """The code that is checked out."""
+
+    code: Run
+    """What a run that began now would record of it."""
+    files: dict[str, str]
+    """Git's id of each file's text, by its path in the repository."""
+    folder: Path
+
+
+def working_tree(sweeps: str | None = None) -> WorkingTree:
+    """Of the repository that holds the sweeps, or else the current folder."""
+    sweeps = next(filter(os.path.isdir, filter(None, (sweeps, settings().sweeps))), None)
+    folder = Path(sweeps or ".").resolve()
+    if not (order := commit_order(folder)):
+        return WorkingTree(Run("", 0.0), {}, folder)
+    root, branch = git("rev-parse", "--show-toplevel", "--abbrev-ref", "HEAD", folder=folder) or (".", "")
+    if branch == "HEAD":
+        branch = next(filter(None, map(os.environ.get, _BRANCH_VARIABLES)), "")
+
+    def listed(*command: str) -> list[str]:
+        return git("--no-optional-locks", "-c", "core.quotePath", *command, folder=folder)
+
+    code = ("--", ":/", *(f":(top,exclude){each}" for each in _NO_CODE))
+    # Of files that git doesn't track, only sweeps count: the others may be what a run wrote.
+    new = listed("ls-files", "--full-name", "--others", "--exclude-standard", "*.py") if sweeps else []
+    files = {
+        line.partition("\t")[2]: line.split()[1] for line in listed("ls-files", "--full-name", "-s", *code)
+    }
+    committed, unread = dict.fromkeys(new, ""), list(new)
+    options = "--raw", "--no-abbrev", "--no-renames", "--no-relative", "--ignore-submodules=dirty"
+    for line in listed("diff", *options, "HEAD", *code):
+        (_, mode, before, _, change), path = line.split("\t")[0].split(), line.partition("\t")[2]
+        committed[path] = "" if change == "A" else before
+        if change == "D":
+            files.pop(path, None)
+        elif mode.startswith("100"):
+            unread.append(path)
+        else:
+            files[path] = "a link or submodule that has moved"
+    if unread:
+        files |= zip(
+            unread, git("hash-object", "--stdin-paths", given=unread, folder=Path(root)), strict=False
+        )
+    tree = hashlib.sha256(ascii(sorted(files.items())).encode()).hexdigest()[:16]
+    edits = {path: before for path, before in committed.items() if files.get(path, "") != before}
+    run = Run(
+        "",
+        0.0,
+        commit=next(iter(order)),
+        branch=_printable(branch),
+        commit_order=order,
+        tree=tree,
+        edits=edits,
+    )
+    return WorkingTree(run, files, folder)
+
+
+def python_digest(path: str) -> str:
+    """Of a file, or of the Python files in a folder. Git needn't know them."""
+    digest = hashlib.sha256()
+    for file in sorted(Path(path).rglob("*.py")) if os.path.isdir(path) else [Path(path)]:
+        if os.path.isfile(file) and os.access(file, os.R_OK):
+            digest.update(os.fsencode(file.relative_to(path)) + b"\0" + file.read_bytes())
+    return digest.hexdigest()[:16]

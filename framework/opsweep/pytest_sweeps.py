@@ -24,8 +24,8 @@ from opsweep.modules import NotASweep, Sweep, find_folder, load_sweep
 from opsweep.modules.folder import bundled_folder
 from opsweep.modules.loading import enter
 from opsweep.modules.process_state import restored_state
+from opsweep.query.gaps import mostly_untested
 from opsweep.runner import Executor, Job, Request
-from opsweep.runner.controller import mostly_untested
 from opsweep.runner.schedule import choose_backend
 from opsweep.values import data_seed, plain, show
 

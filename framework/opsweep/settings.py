@@ -46,6 +46,16 @@ def settings() -> Settings:
     return found if found.tag else msgspec.structs.replace(found, tag=user_name())
 
 
+def in_project(path: str) -> Path:
+    """A default path, which is the same from every folder of the project."""
+    for folder in enclosing(Path.cwd()):
+        if os.path.isdir(folder / "sweeps") or (
+            os.path.isfile(file := folder / "pyproject.toml") and _read(file)
+        ):
+            return Path(os.path.relpath(folder / path))
+    return Path(path)
+
+
 def is_public(folder: Path) -> bool:
     """Whether it is one like `/tmp`, whose files may be anybody's."""
     return bool(folder.stat().st_mode & stat.S_ISVTX)

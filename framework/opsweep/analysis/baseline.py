@@ -14,14 +14,15 @@ import msgspec
 from opsweep.analysis.severity import Measure
 from opsweep.errors import InputError, unknown
 from opsweep.query import jsonable
-from opsweep.settings import settings
+from opsweep.settings import in_project, settings
 
 DEFAULT_BASELINE = "results/baseline.jsonl"
 VERSION = 2
 MAX_LINE = 10_000_000
 _HEADER = "opsweep_baseline"
 _Name = Annotated[str, msgspec.Meta(pattern=r"^\S(.*\S)?$")]
-_RAN = Literal[
+_STATUS = Literal[
+    "NOT_RUN",
     "PASS",
     "XPASS",
     "XFAIL",
@@ -39,7 +40,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     vector_id: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{16}$")]
     backend: _Name
     arch: str
-    status: _RAN
+    status: _STATUS
+    """`NOT_RUN` accepts that a vector which failed is now unsupported."""
     pcc: float | None = None
     faults: tuple[str, ...] = ()
     """The signature of each way in which it fails. With none, any way is accepted."""
@@ -58,7 +60,7 @@ _decode = msgspec.json.Decoder(Entry, strict=False).decode
 
 
 def baseline_path() -> Path:
-    return Path(settings().baseline or DEFAULT_BASELINE)
+    return Path(settings().baseline or in_project(DEFAULT_BASELINE))
 
 
 def find_baseline() -> Path | None:

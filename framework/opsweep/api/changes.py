@@ -18,6 +18,7 @@ def diff(
     before: str | None = None,
     after: str = "last",
     *,
+    backend: str | None = None,
     drift: float = 2.0,
     module: Names = (),
     store: Place = None,
@@ -28,7 +29,7 @@ def diff(
     from opsweep.store import open_store
 
     check_above(1, drift=drift)
-    selection = select(selected, VectorFilter, module=module)
+    selection = select(selected, VectorFilter, module=module, backend=backend)
     with open_store(store) as opened:
         return diff(opened, before, after, selection, drift=drift)
 

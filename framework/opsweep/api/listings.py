@@ -83,10 +83,9 @@ def _suites(
     selection = replace(selection, modules=(*selection.modules, *filter(None, [pattern])))
     with Template() as template:
         found = describe_modules(
-            folder, selection.pick_modules(folder.names(), f"in {folder.path}"), template
+            folder, selection.pick_modules(folder.names(), f"in {folder.path}"), template, only_sweeps=False
         )
-    # A file that only serves other modules is no fault here.
-    errors += [each for each in found.errors if not each.endswith("defines no `parameters`")]
+    errors += map(str, found.errors)
     selection.check_suites(suite for module in found.modules.values() for suite in module.suites)
     return [
         {

@@ -100,7 +100,7 @@ def generate(
             opened, folder, selection, template, thinning, dry_run=dry_run, on_suite=on_suite
         )
     if done.errors:
-        raise BrokenModules(done.errors, done.suites)
+        raise BrokenModules(list(map(str, done.errors)), done.suites)
     return done.suites
 
 
@@ -139,38 +139,40 @@ def run(
     """Run the selected vectors and store their results. The report is true if nothing went wrong."""
     from opsweep.isolation import Template
 
-    check_above(0, workers=workers, timeout=timeout)
     with ExitStack() as stack:
         template = stack.enter_context(Template())
         template.preload(["opsweep.runner.worker"])
 
         from opsweep.generation import Thinning
+        from opsweep.model import Selection
         from opsweep.runner import Request, run_sweeps
+        from opsweep.runner.false_starts import noting_a_false_start
 
-        failures_of = None
-        if failed and not resume:
-            failures_of, run_id = run_id, None
-        request = Request(
-            select(selected, VectorFilter, module=module, data_seed=data_seed, run_id=failures_of),
-            sweeps=text(sweeps),
-            backend=backend,
-            device=device,
-            seed=seed,
-            repeat=repeat,
-            shard=shard,
-            thinning=Thinning.of(sample, strength, seed, pairwise),
-            failed=failed,
-            vector_files=listed(vectors),
-            origin=flags.origin(text(sweeps), absolute=not shard) if flags else "",
-            timeout=timeout,
-            perf=perf,
-            device_perf=device_perf,
-            watcher=watcher,
-            skip_on_timeout=skip_on_timeout,
-            allow_unsupported=allow_unsupported,
-        )
+        opened = _open(stack, flags.store(text(store)) if flags else store, dry_run)
+        outline = Request(Selection(tag=selected.get("tag")), failed=failed)
+        with noting_a_false_start(None if dry_run or resume else opened, outline, run_id, resume):
+            check_above(0, workers=workers, timeout=timeout)
+            request = Request(
+                select(selected, VectorFilter, module=module, data_seed=data_seed),
+                sweeps=text(sweeps),
+                backend=backend,
+                device=device,
+                seed=seed,
+                repeat=repeat,
+                shard=shard,
+                thinning=Thinning.of(sample, strength, seed, pairwise),
+                failed=failed,
+                vector_files=listed(vectors),
+                origin=flags.origin(text(sweeps), absolute=not shard) if flags else "",
+                timeout=timeout,
+                perf=perf,
+                device_perf=device_perf,
+                watcher=watcher,
+                skip_on_timeout=skip_on_timeout,
+                allow_unsupported=allow_unsupported,
+            )
         report = run_sweeps(
-            _open(stack, flags.store(text(store)) if flags else store, dry_run),
+            opened,
             template,
             request,
             run_id=run_id,

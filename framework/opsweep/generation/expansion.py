@@ -20,7 +20,7 @@ from msgspec import Struct
 from opsweep.backends import backend_names
 from opsweep.errors import InputError, unknown
 from opsweep.generation.thinning import Row, Thinning, sample_rows
-from opsweep.model import Suite, Vector
+from opsweep.model import Problem, Suite, Vector
 from opsweep.modules import Axis, Sweep, SweepFolder, load_sweep
 from opsweep.modules.sources import code_of
 from opsweep.values import suite_hash
@@ -90,7 +90,7 @@ def expand_module(
     only: Sequence[str] | None,
     thinning: Thinning | dict[str, Thinning],
     tag: str,
-) -> tuple[ModuleInfo, list[Expansion | InputError]]:
+) -> tuple[ModuleInfo, list[Expansion | Problem]]:
     """Expand the suites in `only`; all of them if it is empty, none if it is None."""
     earlier = set(sys.modules)
     sweep = load_sweep(folder, name)
@@ -116,14 +116,14 @@ def expand_module(
         packages,
         code,
     )
-    expansions: list[Expansion | InputError] = []
+    expansions: list[Expansion | Problem] = []
     for suite in sweep.suites:
         if only is not None and (not only or suite in only):
             chosen = thinning.get(suite, Thinning()) if isinstance(thinning, dict) else thinning
             try:
                 expansions.append(expand_suite(sweep, suite, chosen, tag))
             except InputError as error:
-                expansions.append(InputError(f"suite {suite!r}: {error}"))
+                expansions.append(Problem(str(error), name, suite))
     return info, expansions
 
 

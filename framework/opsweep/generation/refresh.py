@@ -15,7 +15,7 @@ from opsweep.generation.departures import retire_departed
 from opsweep.generation.expansion import SLOW_IMPORTS, Expansion, ModuleInfo, expand_module
 from opsweep.generation.thinning import Thinning
 from opsweep.isolation import Template, call_each, cpu_count
-from opsweep.model import Selection, Suite
+from opsweep.model import Problem, Selection, Suite
 from opsweep.modules import NotASweep, SweepFolder
 from opsweep.modules.sources import imported_names
 from opsweep.settings import settings
@@ -37,8 +37,8 @@ class Generated:
 class Generation:
     modules: dict[str, ModuleInfo] = field(default_factory=dict)
     suites: list[Generated] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
-    """A line for each module or suite that is broken. The others are generated all the same."""
+    errors: list[Problem] = field(default_factory=list)
+    """One for each module or suite that is broken. The others are generated all the same."""
 
 
 def generate(
@@ -98,10 +98,20 @@ def generate(
     return done
 
 
-def describe_modules(folder: SweepFolder, names: Iterable[str], template: Template) -> Generation:
-    """Import the modules, without expanding anything."""
+def describe_modules(
+    folder: SweepFolder, names: Iterable[str], template: Template, *, only_sweeps: bool = True
+) -> Generation:
+    """Import the modules, without expanding anything. With `only_sweeps`, any other file is an error."""
     done, names = Generation(), list(names)
-    list(_expand(template, folder, [(folder, name, None, {}, "") for name in names], names, done))
+    list(
+        _expand(
+            template,
+            folder,
+            [(folder, name, None, {}, "") for name in names],
+            names if only_sweeps else (),
+            done,
+        )
+    )
     return done
 
 
@@ -123,13 +133,13 @@ def _expand(
             raise answer
         if isinstance(answer, OpsweepError):
             if name in named or not isinstance(answer, NotASweep):
-                done.errors.append(f"module {name}: {answer}")
+                done.errors.append(Problem(str(answer), name))
             continue
         info, expansions = answer
         template.preload(library for library in info.preload if library in SLOW_IMPORTS)
         preload = dict.fromkeys((*_evident_imports(folder, name), *info.preload))
         done.modules[name] = info = replace(info, preload=tuple(preload))
-        done.errors += [f"module {name}, {each}" for each in expansions if isinstance(each, InputError)]
+        done.errors += [each for each in expansions if isinstance(each, Problem)]
         yield info, [each for each in expansions if isinstance(each, Expansion)]
 
 

@@ -11,7 +11,7 @@ from opsweep.model.outcome import (
     Outcome,
     Status,
 )
-from opsweep.model.records import Result, Run, Suite, Task, Vector
+from opsweep.model.records import Problem, Result, Run, Suite, Task, Vector
 from opsweep.model.selection import METRICS, Selection, Threshold, read_selection
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "Failure",
     "Kind",
     "Outcome",
+    "Problem",
     "Result",
     "Run",
     "Selection",

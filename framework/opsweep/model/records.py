@@ -47,6 +47,20 @@ class Task(Struct, frozen=True, gc=False):
     repeat: int = 0
 
 
+class Problem(Struct, frozen=True):
+    """What kept a suite, a module or a whole run from being tested."""
+
+    message: str
+    module: str = ""
+    suite: str | None = None
+
+    def __str__(self) -> str:
+        if not self.module:
+            return self.message
+        suite = "" if self.suite is None else f", suite {self.suite!r}"
+        return f"module {self.module}{suite}: {self.message}"
+
+
 class Run(Struct, frozen=True):
     id: str
     started: float
@@ -75,8 +89,8 @@ class Run(Struct, frozen=True):
     """By library or repository: the commit that was tested. `commit` is that of the sweeps."""
     commit_order: dict[str, tuple[int, int]] = {}
     """By hash, for `commit` and each of `commits`: `opsweep.project.commit_order(folder)`."""
-    errors: list[str] = []
-    """A line for each module or suite that is broken, or for whatever kept the run from starting.
+    errors: list[Problem] = []
+    """One for each module or suite that is broken, or for whatever kept the run from starting.
 
     A run that fails to start is stored too, finished and with no results, so that it is the `last` one.
     """
@@ -87,6 +101,21 @@ class Run(Struct, frozen=True):
     """
     folder: str = ""
     """The path of its sweeps."""
+    tree: str = ""
+    """A digest of what the files of its checkout held, whether or not that was committed."""
+    edits: dict[str, str] = {}
+    """By each file that differed from `commit`: git's id of the committed text, or nothing for a new file."""
+    sources: dict[str, str] = {}
+    """By the path of each file or folder of Python that it used and that is not installed: a digest."""
+
+    @property
+    def scope(self) -> dict[str, Any]:
+        """What narrowed it; empty for a run of everything."""
+        narrowing = {
+            name: self.request.get(name) for name in ("failed", "thinning", "vector_files", "origin")
+        }
+        scope = self.request.get("selection", {}) | narrowing
+        return {name: value for name, value in scope.items() if value and name not in ("tag", "data_seed")}
 
     def is_of(self, project: str) -> bool:
         return self.project == project or not (self.project and project)
@@ -104,6 +133,13 @@ class Run(Struct, frozen=True):
                 return f"module {module}, or code that it may use, has changed"
         return ""
 
+    def has_code_of(self, other: "Run") -> bool:
+        """Whether the two tested the same text, whatever their commits and backends."""
+        if (self.tree != other.tree) if self.tree and other.tree else (self.commit != other.commit):
+            return False
+        records = [(self.commits, other.commits), (self.sources, other.sources)]
+        return all(ours[name] == theirs[name] for ours, theirs in records for name in ours.keys() & theirs)
+
     def is_behind(self, other: "Run") -> bool:
         """Whether it tested an older commit than the other did, of the sweeps or of any library."""
         pairs = [(ours, other.commits.get(name, "")) for name, ours in self.commits.items()]
@@ -116,6 +152,14 @@ class Run(Struct, frozen=True):
     def speaks_for(self, other: "Run") -> bool:
         """Whether what it finds can outdate what the other found."""
         return self.tag == other.tag and self.is_of(other.project) and not self.is_behind(other)
+
+    def succeeds(self, other: "Run") -> bool:
+        """Whether its code has taken the other's place for good: no checkout or stash brings that back."""
+        if not (self.commit and other.commit):
+            return not self.is_behind(other)
+        ours, theirs = self.edits.keys(), other.edits.keys()
+        is_as_lasting = ours == theirs if self.commit == other.commit else ours <= theirs
+        return self.branch == other.branch and is_as_lasting and not self.is_behind(other)
 
 
 class Result(Struct, frozen=True, gc=False):

@@ -1,6 +1,6 @@
 """Asking a store questions, in the terms of a user's selection."""
 
-from opsweep.query.gaps import Gap, gaps_of, standing_gaps, was_to_skip
+from opsweep.query.gaps import Gap, gaps_of, lacking_verdicts, staleness, standing_gaps, was_to_skip
 from opsweep.query.lookup import (
     NotFound,
     check_prefixes,
@@ -14,6 +14,7 @@ from opsweep.query.lookup import (
 from opsweep.query.records import frame, jsonable, result_record, run_record, vector_record
 from opsweep.query.selected import counts, counts_by_run, resolve, results, summary, tally
 from opsweep.query.shrunk import put_shrunk, shrunk_results
+from opsweep.query.standpoint import seen_from
 
 __all__ = [
     "Gap",
@@ -27,6 +28,7 @@ __all__ = [
     "frame",
     "gaps_of",
     "jsonable",
+    "lacking_verdicts",
     "own_runs",
     "put_shrunk",
     "resolve",
@@ -34,7 +36,9 @@ __all__ = [
     "results",
     "run_record",
     "runs_before",
+    "seen_from",
     "shrunk_results",
+    "staleness",
     "standing_gaps",
     "stored_vectors",
     "summary",

@@ -11,6 +11,7 @@ from opsweep.errors import unknown
 from opsweep.model import FAILURES, Result, Run, Selection
 from opsweep.query.lookup import find_run, find_vectors, foreign_runs
 from opsweep.query.shrunk import shrunk_results
+from opsweep.query.standpoint import seen_from
 from opsweep.store import Count, Filter, Store
 from opsweep.store.base import as_counts, count_key
 from opsweep.values import Where
@@ -47,7 +48,7 @@ def counts(store: Store, selection: Selection) -> list[Count]:
 
 def counts_by_run(store: Store, selection: Selection) -> Iterator[tuple[Run, list[Count]]]:
     """Newest first."""
-    chosen = resolve(store, selection)
+    chosen = resolve(store, replace(selection, all=True))
     for run in reversed(store.runs()):
         if chosen and run.id in (chosen.run_ids or [run.id]) and run.id not in chosen.skip_runs:
             yield (
@@ -110,7 +111,7 @@ def resolve(store: Store, selection: Selection) -> Filter | None:
                 raise unknown(what, name, names, f"in {store.url}")
         if not modules:
             return None
-    return Filter(
+    chosen = Filter(
         modules=tuple(modules) if selection.modules or selection.skip_modules else (),
         suites=selection.suites,
         vector_ids=tuple(each.id for each in find_vectors(store, selection)) if selection.vector_ids else (),
@@ -124,3 +125,4 @@ def resolve(store: Store, selection: Selection) -> Filter | None:
         latest=not (selection.all or selection.run_id or selection.data_seed is not None),
         skip_runs=() if selection.run_id else foreign_runs(store.runs()),
     )
+    return seen_from(store, chosen) if chosen.latest else chosen

@@ -2,19 +2,21 @@
 
 import shutil
 import tempfile
+import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from html import escape
 from pathlib import Path
 from typing import IO
 
 import click
 
 from opsweep import query
-from opsweep.errors import InputError
+from opsweep.errors import InputError, OpsweepError
 from opsweep.model import Result, Selection
 from opsweep.report.judged import find_gaps
-from opsweep.report.junit import write_junit
+from opsweep.report.junit import write_junit, write_junit_error
 from opsweep.report.replays import Replays
 from opsweep.store import open_store
 from opsweep.values import Where
@@ -41,7 +43,7 @@ def write_reports(
         ids = ["--run-id", result.run_id, "--vector-id", result.vector_id]
         return command_line("repro", *ids, *seed, "-o", "test_repro.py")
 
-    with open_store(url) as store:
+    with _replacing_with_errors(forms), open_store(url) as store:
         chosen, counted = query.resolve(store, selection), query.counts(store, selection)
         if not chosen or not counted:
             why = "".join(f"\n{each.text}" for each in find_gaps(store, selection))
@@ -67,6 +69,26 @@ def write_reports(
                     write_junit(out, store, chosen, where, counted, repro, find_gaps(store, selection))
                 else:
                     out.write(texts[form])
+
+
+@contextmanager
+def _replacing_with_errors(forms: Mapping[Path, str]) -> Iterator[None]:
+    """Where no report can be made, its files say why. CI would publish the older ones that they held."""
+    try:
+        yield
+    except OpsweepError as error:
+        for file, form in forms.items():
+            if file == Path("-"):
+                continue
+            with _replacing(file) as out:
+                if form == "junit":
+                    write_junit_error(out, str(error))
+                elif form == "markdown":
+                    out.write(f"## ⚠️ opsweep: No report\n\n{textwrap.indent(str(error), '    ')}\n")
+                else:
+                    out.write('<!doctype html>\n<meta charset="utf-8">\n<title>opsweep: No report</title>\n')
+                    out.write(f"<h1>No report</h1>\n<pre>{escape(str(error))}</pre>\n")
+        raise
 
 
 @contextmanager

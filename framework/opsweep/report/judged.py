@@ -24,6 +24,8 @@ def find_gaps(store: Store, selection: Selection) -> list[query.Gap]:
     """Why the selected results may look better than things are."""
     runs = judged_runs(store, selection)
     gaps = query.standing_gaps(store, runs, selection)
+    if runs and selection.run_id in (None, "last"):
+        gaps += query.staleness(runs[-1])
     if runs and not selection.run_id and not runs[-1].is_of(project := project_name()):
         text = f"these are the results of project {runs[-1].project!r}; {project!r} has none here"
         gaps.append(query.Gap(runs[-1].id, "", text))
@@ -37,6 +39,6 @@ def _uncleared(store: Store, run: Run, selection: Selection) -> int:
     if not (chosen := query.resolve(store, selection)):
         return 0
     earlier = tuple(each.id for each in query.runs_before(store.runs(), run))
-    failures = replace(chosen, run_ids=earlier, statuses=FAILURES, latest=True)
+    failures = replace(query.seen_from(store, chosen, run), run_ids=earlier, statuses=FAILURES, latest=True)
     counted = store.counts(failures) if earlier else []
     return sum(each.results for each in counted if each.backend in run.backend.split(","))

@@ -16,6 +16,7 @@ from opsweep.store import Count, Filter, Store
 from opsweep.values import Where, plain, show
 
 _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_OPENING = '<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="opsweep">\n'
 _LONGEST_NAME = 200
 _ATTRIBUTES = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 _MOST_BYTES = 29_000_000
@@ -42,7 +43,7 @@ def write_junit(
         narrowed = replace(chosen, modules=(module,), suites=(suite,), backend=backend, tag=tag)
         return (each for each in store.results(narrowed) if not where or where.matches(each.params))
 
-    out.write('<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="opsweep">\n')
+    out.write(_OPENING)
     _write_gaps(out, gaps)
     start = out.tell()
     usable = _MOST_BYTES - start - sum(5 * (_BYTES_A_SUMMARY + len(name.encode())) for name in names)
@@ -57,6 +58,12 @@ def write_junit(
         for name, suite in zip(names, suites, strict=True):
             # A share each, so that one suite's failures don't crowd out another's.
             room = _write_suite(out, name, results(*suite), repro, room + usable // len(suites), whole=False)
+    out.write("</testsuites>\n")
+
+
+def write_junit_error(out: IO[str], text: str) -> None:
+    out.write(_OPENING)
+    _write_gaps(out, [Gap("", "", text)])
     out.write("</testsuites>\n")
 
 

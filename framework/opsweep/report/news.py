@@ -81,7 +81,7 @@ def finding_news(
     baseline: Path | None,
 ) -> Iterator[Callable[[], News]]:
     """Gives a function that waits for the news. For many results, another process is already looking."""
-    question = (selection, counted, runs, baseline)
+    question = (selection, runs, baseline)
     if fits(counted):
         yield lambda: _find(store, *question, verdicts_only=False)
         return
@@ -97,16 +97,15 @@ def _find_apart(url: str | None, *question: Any) -> News:
 def _find(
     store: Store,
     selection: Selection,
-    counted: Sequence[Count],
     runs: Sequence[RunTotals],
     baseline: Path | None,
     *,
     verdicts_only: bool,
 ) -> News:
     own = judged_runs(store, selection)
-    news = News(gaps=[f"{each.text[0].upper()}{each.text[1:]}." for each in find_gaps(store, selection)])
+    news = News(gaps=[_sentence(each.text) for each in find_gaps(store, selection)])
     if baseline:
-        _against_the_baseline(store, selection, counted, own, baseline, news, verdicts_only)
+        _against_the_baseline(store, selection, own, baseline, news, verdicts_only)
     if not news.compared:
         ids = {run.id for run in own}
         _since_earlier_runs(
@@ -118,31 +117,30 @@ def _find(
 def _against_the_baseline(
     store: Store,
     selection: Selection,
-    counted: Sequence[Count],
     own: Sequence[Run],
     baseline: Path,
     news: News,
     verdicts_only: bool,
 ) -> None:
-    """What `diff baseline` says of the last run, and of the newest on each backend that this one lacks."""
-    left = {each.backend for each in counted}
-    for run in reversed(own):
-        backends = left.intersection(run.backend.split(","))
-        is_last = run is own[-1] and (backends or not selection.backend)
-        if not (backends or is_last):
-            continue
-        left -= backends
-        try:
-            found = diff(store, str(baseline), f"run:{run.id}", selection, verdicts_only=verdicts_only)
-        except InputError as error:
-            if not (selection.where or isinstance(error, NothingInCommon)):
-                raise
-            said = news.gaps if is_last and not selection.where else news.notes
-            said.append(f"Not compared with the baseline: {error}.")
-        else:
-            whole = is_last and not selection.backend
-            changes = (each for each in found.changes if whole or each.backend in backends)
-            news.add(f"{found.after} with the baseline {baseline.name}", changes, gate=True)
+    """What `diff baseline` says of the last run."""
+    on_it = (run for run in reversed(own) if selection.backend in (None, *run.backend.split(",")))
+    if not (run := next(on_it, None)):
+        return
+    try:
+        found = diff(store, str(baseline), f"run:{run.id}", selection, verdicts_only=verdicts_only)
+    except InputError as error:
+        if not (selection.where or isinstance(error, NothingInCommon)):
+            raise
+        said = news.notes if selection.where else news.gaps
+        said.append(f"Not compared with the baseline: {error}.")
+    else:
+        news.add(f"{found.after} with the baseline {baseline.name}", found.changes, gate=True)
+        gaps = [_sentence(each.detail) for each in found.changes if each.change == "incomplete"]
+        news.gaps += [each for each in gaps if each not in news.gaps]
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def _since_earlier_runs(

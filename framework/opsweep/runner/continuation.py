@@ -47,6 +47,18 @@ def earlier_run(store: Store, request: Request, run_id: str | None, resume: bool
     return run
 
 
+def with_source_of_failures(store: Store | None, request: Request, run_id: str) -> tuple[Request, str | None]:
+    """With `--failed`, an id names the run whose failures are meant, or if there is none, the new run."""
+    runs = store.runs() if store else []
+    is_known = run_id.partition("~")[0] == "last" or any(run.id.startswith(run_id) for run in runs)
+    is_shared = request.shard and any(
+        run.id == run_id and run.request.get("failed") and "shard" in run.request for run in runs
+    )
+    if is_shared or not is_known:
+        return request, run_id
+    return replace(request, selection=replace(request.selection, run_id=run_id)), None
+
+
 def _with_id(store: Store, run_id: str) -> Run | None:
     return next((run for run in store.runs() if run.id == run_id), None)
 

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Sequence
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -15,22 +15,25 @@ from msgspec.structs import replace
 
 from opsweep import query
 from opsweep.backends import BackendOptions, get_backend
-from opsweep.errors import InputError, OpsweepError
+from opsweep.errors import InputError
 from opsweep.isolation import Template
 from opsweep.model import FAILURES, Result, Run
-from opsweep.modules import Checkout, SweepFolder, find_folder
-from opsweep.runner.continuation import continued, earlier_run, remaining, shared_run
+from opsweep.modules import SweepFolder, find_folder
+from opsweep.modules.sources import is_installed
+from opsweep.project import python_digest, working_tree
+from opsweep.runner.continuation import continued, earlier_run, remaining, shared_run, with_source_of_failures
 from opsweep.runner.facts import facts
+from opsweep.runner.false_starts import forget_a_false_start, noting_a_false_start
 from opsweep.runner.in_process import InProcess
 from opsweep.runner.job import Job, Workers
 from opsweep.runner.pool import Pool
 from opsweep.runner.recorder import Recorder
 from opsweep.runner.request import Request
 from opsweep.runner.reruns import Reruns
-from opsweep.runner.schedule import NoFailures, Part, Schedule, make_schedule
+from opsweep.runner.schedule import Part, Schedule, make_schedule
 from opsweep.settings import settings
 from opsweep.store import Count, Store
-from opsweep.values import fragment_hash
+from opsweep.store.intake import MIXED
 
 
 class Progress:
@@ -73,15 +76,14 @@ class RunReport:
     @property
     def untested(self) -> str:
         """Why too little has a verdict for the run to count as a pass; empty if enough has."""
-        counts = self.counts if self.of_shard is None else self.of_shard
-        judged = sum(each.results for each in counts if each.status != "NOT_RUN")
-        valid = sum(each.results for each in counts if each.kind != "invalid")
+        is_whole = "shard" not in self.run.request or self.count() == self.run.planned
         # One shard of a small run may well get nothing but invalid vectors.
-        if not judged and "shard" not in self.run.request:
+        if is_whole and not self.count(lambda each: each.status != "NOT_RUN"):
             return "nothing was run"
-        if mostly_untested(judged, valid - judged) and not self.run.request.get("allow_unsupported"):
-            return f"{valid - judged:,} of {valid:,} valid vectors reached no verdict"
-        return ""
+        problems = query.lacking_verdicts(self.run, self.of_shard or [], whole=False)
+        if is_whole or self.of_shard is None:
+            problems = problems or query.lacking_verdicts(self.run, self.counts, whole=is_whole)
+        return "; ".join(map(str, problems))
 
     @property
     def exit_status(self) -> int:
@@ -94,10 +96,6 @@ class RunReport:
         if self.errors or self.count(lambda each: each.kind == "module") or self.untested:
             return 2
         return int(self.count(lambda each: each.status in FAILURES) > 0)
-
-
-def mostly_untested(judged: int, unjudged: int) -> bool:
-    return unjudged > judged
 
 
 def run_sweeps(
@@ -115,21 +113,24 @@ def run_sweeps(
 ) -> RunReport:
     """`run_id` names the run to resume, or else the new one. Shards that name the same run share it.
 
-    Only a dry run does without a store.
+    With `failed`, it may name the run whose failures to run. Only a dry run does without a store.
     """
     progress = progress or Progress()
-    if in_process and ray:
-        raise InputError("choose one of --in-process and --ray")
-    starting = partial(_noting_a_false_start, None if dry_run else store, request, run_id)
+    if request.failed and run_id and not resume:
+        request, run_id = with_source_of_failures(store, request, run_id)
+    starting = partial(noting_a_false_start, None if dry_run else store, request, run_id, resume)
     with starting():
+        if in_process and ray:
+            raise InputError("choose one of --in-process and --ray")
         start = _prepare(store, template, request, run_id, resume, dry_run)
     run, request, folder, schedule = start.run, start.request, start.folder, start.schedule
+    errors = list(map(str, schedule.errors))
     if dry_run or not store:
         planned = [
             {"module": part.module.name, "suite": part.suite, "backend": part.backend, "vectors": part.size}
             for part in schedule.parts
         ]
-        return RunReport(run, [], schedule.errors, planned=planned)
+        return RunReport(run, [], errors, planned=planned)
     recorder, answered = Recorder(store), 0
     with suppress(KeyboardInterrupt), closing(recorder):
         for number, (job, parts) in enumerate(_jobs(schedule, folder, request)):
@@ -137,8 +138,8 @@ def run_sweeps(
                 pool = _workers(replace(job, run_id=run.id), parts, template, workers, in_process, ray)
             with closing(pool):
                 if number == 0:
-                    store.put_run(run)
-                    _forget_a_false_start(store, run_id)
+                    _begin(store, run, request)
+                    forget_a_false_start(store, run_id)
                     progress.start(run, schedule)
                 answered += _run_job(pool, parts, request, recorder, progress)
         recorder.put_run(run := replace(run, finished=time.time()))
@@ -150,7 +151,7 @@ def run_sweeps(
     return RunReport(
         run,
         counts,
-        schedule.errors,
+        errors,
         interrupted=run.finished is None,
         undelivered=recorder.undelivered,
         written=written,
@@ -176,11 +177,11 @@ def _prepare(
     request = asked.absolute()
     if run := earlier_run(store, request, run_id, resume) if store else None:
         request = continued(request, run)
-    request = _tagged(request)
+    request = request.tagged()
     folder = find_folder(request.sweeps)
     schedule = make_schedule(store, folder, template, request, dry_run=dry_run)
     if not schedule.parts:
-        raise InputError("\n".join(schedule.errors))
+        raise InputError("\n".join(map(str, schedule.errors)))
     if not store or (dry_run and not run):
         return _Start(Run("", time.time()), request, folder, schedule)
     fresh = _new_run(run_id, folder, request, schedule)
@@ -209,42 +210,11 @@ def _prepare(
     return _Start(run, request, folder, schedule, resume)
 
 
-def _tagged(request: Request) -> Request:
-    return replace(request, selection=replace(request.selection, tag=request.selection.tag or settings().tag))
-
-
-def _false_start_id(run_id: str) -> str:
-    """Never the run's own id, which other shards may be using, or a prefix that might be taken for it."""
-    return f"{fragment_hash(f'false start {run_id!a}'):016x}"[:12]
-
-
-@contextmanager
-def _noting_a_false_start(store: Store | None, request: Request, run_id: str | None) -> Iterator[None]:
-    """Stores a run without results, so that nothing judges the run before in this one's place."""
-    try:
-        yield
-    except NoFailures:
-        raise
-    except BaseException as error:
-        if store:
-            request, now = _tagged(request), time.time()
-            run = Run(
-                _false_start_id(run_id) if run_id else os.urandom(6).hex(),
-                now,
-                now,
-                tag=request.selection.tag or "",
-                request=request.stated(),
-                errors=str(error).splitlines() or [type(error).__name__],
-                **facts(SweepFolder(Checkout(os.getcwd()))),
-            )
-            with suppress(OpsweepError):  # the store may be what failed
-                store.put_run(run)
-        raise
-
-
-def _forget_a_false_start(store: Store, run_id: str | None) -> None:
-    if run_id and any(run.id == _false_start_id(run_id) for run in store.runs()):
-        store.remove_run(_false_start_id(run_id))
+def _begin(store: Store, run: Run, request: Request) -> None:
+    if not request.shard:
+        store.put_run(run)
+    elif MIXED in store.join_run(run).fingerprints.values():
+        raise InputError(f"another shard of run {run.id} has other code or options; start a new run")
 
 
 def _workers(
@@ -280,7 +250,9 @@ def _new_run(run_id: str | None, folder: SweepFolder, request: Request, schedule
     jobs = [job for job, _ in _jobs(schedule, folder, request)]
     backends = {job.backend: get_backend(job.backend, job.options) for job in jobs}
     devices = {request.device or backend.arch for backend in backends.values()}
-    return Run(
+    code = working_tree(request.sweeps).code
+    used = {path for part in schedule.parts for paths in part.module.code.values() for path in paths}
+    run = Run(
         run_id or os.urandom(6).hex(),
         time.time(),
         tag=request.selection.tag or "",
@@ -291,8 +263,12 @@ def _new_run(run_id: str | None, folder: SweepFolder, request: Request, schedule
         errors=schedule.errors,
         planned=schedule.planned,
         folder=str(folder.path),
+        tree=code.tree,
+        edits=code.edits,
+        sources={path: python_digest(path) for path in {str(folder.path), *used} if not is_installed(path)},
         **facts(folder, schedule.parts),
     )
+    return replace(run, branch=run.branch or code.branch)
 
 
 def _jobs(schedule: Schedule, folder: SweepFolder, request: Request) -> list[tuple[Job, list[Part]]]:

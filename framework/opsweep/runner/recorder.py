@@ -120,7 +120,7 @@ class Recorder:
         try:
             self._store.append(results)
             for run in runs:
-                self._store.put_run(run)
+                self._store.join_run(run)
         except OpsweepError as error:
             raise InfrastructureError(
                 f"{error}\nthe spool {self._store.spool} can't take results either, so the run stops here; "

@@ -28,7 +28,7 @@ class Replayer:
     ) -> None:
         described = describe_modules(folder, [module], template)
         if described.errors:
-            raise InputError(described.errors[0])
+            raise InputError(str(described.errors[0]))
         self.module = described.modules[module]
         job = Job(
             folder,

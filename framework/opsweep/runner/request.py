@@ -11,6 +11,7 @@ from opsweep.errors import InputError
 from opsweep.generation import Thinning
 from opsweep.model import Run, Selection
 from opsweep.model.selection import check_seed
+from opsweep.settings import settings
 from opsweep.store import Store
 
 
@@ -63,6 +64,9 @@ class Request(msgspec.Struct, frozen=True):
         theirs = Request.of(run)
         same_cut = not self.shard or (theirs.shard is not None and theirs.shard[1] == self.shard[1])
         return same_cut and not _difference(replace(self, shard=None).stated(), _as_json(theirs))
+
+    def tagged(self) -> "Request":
+        return replace(self, selection=replace(self.selection, tag=self.selection.tag or settings().tag))
 
     def absolute(self) -> "Request":
         files = tuple(map(os.path.abspath, self.vector_files))

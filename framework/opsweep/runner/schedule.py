@@ -17,7 +17,7 @@ from opsweep.extensions import extension, with_our_ids
 from opsweep.generation import Expansion, Generation, ModuleInfo, describe_modules, generate
 from opsweep.generation.departures import retire_departed
 from opsweep.isolation import Template
-from opsweep.model import FAILURES, Run, Selection, Task, Vector
+from opsweep.model import FAILURES, Problem, Run, Selection, Task, Vector
 from opsweep.modules import Sweep, SweepFolder
 from opsweep.runner.pinned import Pinned, read_pinned
 from opsweep.runner.request import Request
@@ -52,7 +52,7 @@ class Files(Protocol):
 @dataclass
 class Schedule:
     parts: list[Part] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
+    errors: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     loose: bool = False
     """The vectors were named one by one, and didn't just come from their suites."""
@@ -95,12 +95,8 @@ def make_schedule(
     if request.shard and not request.failed:
         schedule.parts = _shard(schedule.parts, *request.shard)
     if files:
-        schedule.files, schedule.errors = files, files.errors + schedule.errors
+        schedule.files, schedule.errors = files, [*map(Problem, files.errors), *schedule.errors]
     return schedule
-
-
-class NoFailures(InputError):
-    """`--failed` has nothing to run again. That leaves the run before it as the last one."""
 
 
 class _Planner:
@@ -164,7 +160,7 @@ class _Planner:
             self._retire_dropped(wanted)
             failures = [Pinned.of(each) for each in query.results(self._store, wanted)] if self._store else []
             if not failures:
-                raise NoFailures("nothing to run: no failure on record matches the selection")
+                raise InputError("nothing to run: no failure on record matches the selection")
             # By id, since the list of failures changes as other shards finish.
             index, count = self._request.shard or (1, 1)
             return [each for each in failures if fragment_hash(each.vector.id) % count == index - 1]

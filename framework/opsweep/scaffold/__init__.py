@@ -186,5 +186,5 @@ def _literal(value: Any) -> str:
 
 def _check(name: str, folder: Path, template: Template) -> None:
     done = generate(None, find_folder(folder), Selection(modules=(name,)), template)
-    if errors := [each for each in done.errors if each.startswith((f"module {name}:", f"module {name},"))]:
+    if errors := [each for each in done.errors if each.module == name]:
         raise InputError(f"{errors[0]}\nnothing was written")

@@ -6,7 +6,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from opsweep.errors import InputError, unknown
-from opsweep.settings import settings
+from opsweep.settings import in_project, settings
 from opsweep.store.addresses import Address
 from opsweep.store.base import Count, Filter, NoStore, Store
 from opsweep.store.spool import deliver_or_warn
@@ -36,7 +36,7 @@ def open_store(
     Without `create`, a store that doesn't exist yet is a `NoStore` error. With `deliver`, it first gets the
     results that earlier runs left in its spool.
     """
-    url = os.fspath(url or settings().store or DEFAULT_STORE)
+    url = os.fspath(url or settings().store or in_project(DEFAULT_STORE))
     if not re.match(r"\s*[\w+]+://", url):
         if _NO_PATH.search(url) and not os.path.isfile(url):
             raise InputError(

@@ -3,8 +3,10 @@
 import logging
 import os
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
+from itertools import chain, islice
 from operator import attrgetter, ge, gt, le, lt
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -13,10 +15,12 @@ from msgspec import Struct, structs
 
 from opsweep.errors import InputError
 from opsweep.model import Kind, Result, Run, Status, Suite, Threshold, Vector
+from opsweep.store.intake import identity, joined, pages
 
 _S = TypeVar("_S", bound="Store")
 log = logging.getLogger("opsweep.store")
 ID_LENGTH = 16
+_IDS_A_QUERY = 5000
 COMPARISONS = {"<": lt, "<=": le, ">": gt, ">=": ge}
 FIGURES = ("pcc", "atol", "rtol", "ulp", "floor_pcc", "e2e_ms")
 """The fields of a result that may be missing, infinite or NaN."""
@@ -27,6 +31,10 @@ class NoStore(InputError):
 
     def __init__(self, url: str) -> None:
         super().__init__(f"there is no store at {url} yet; `opsweep run` makes one")
+
+
+Identities = frozenset[tuple[str, str, int]]
+"""Results, each by its run, vector and repeat."""
 
 
 class Filter(Struct, frozen=True):
@@ -47,6 +55,10 @@ class Filter(Struct, frozen=True):
     latest: bool = False
     """Only the results that stand, as `opsweep.store.standing` has it, less those that were retired."""
     skip_runs: tuple[str, ...] = ()
+    hidden: Identities = frozenset()
+    """Those that the store flags as the latest, and that aren't to whoever asks."""
+    revived: Identities = frozenset()
+    """The reverse."""
 
 
 class Count(NamedTuple):
@@ -103,6 +115,11 @@ class Store(ABC):
     def put_run(self, run: Run) -> None:
         """Add a run, or replace the one with its id."""
 
+    def join_run(self, run: Run) -> Run:
+        """Add what one shard knows of a run to what the others have stored, and return the whole."""
+        self.put_run(run := joined(next((each for each in self.runs() if each.id == run.id), None), run))
+        return run
+
     @abstractmethod
     def runs(self) -> list[Run]:
         """Every run, oldest first."""
@@ -113,15 +130,45 @@ class Store(ABC):
 
     @abstractmethod
     def append(self, results: Sequence[Result]) -> None:
-        """Add results, durably. Of two with one identity the later `time` stays, so a retry is harmless."""
+        """Add results, durably. Of two with one identity the higher `rank` stays, so a retry is harmless."""
 
-    @abstractmethod
     def results(self, chosen: Filter, limit: int | None = None) -> Iterator[Result]:
         """The matching results, streamed, in an order that is the same from call to call."""
+        if not (chosen.latest and (chosen.hidden or chosen.revived)):
+            return self.stored_results(chosen, limit)
+        flagged = self.stored_results(chosen, limit and limit + len(chosen.hidden))
+        kept = (each for each in flagged if identity(each) not in chosen.hidden)
+        return islice(chain(kept, self._among(chosen, chosen.revived)), limit)
 
-    @abstractmethod
     def counts(self, chosen: Filter) -> list[Count]:
         """How many results match, by group."""
+        totals = Counter({each[:-1]: each.results for each in self.stored_counts(chosen)})
+        if chosen.latest:
+            totals.update(map(count_key, self._among(chosen, chosen.revived)))
+            totals -= Counter(map(count_key, self._among(chosen, chosen.hidden)))
+        return as_counts(totals)
+
+    def _among(self, chosen: Filter, wanted: Identities) -> Iterator[Result]:
+        by_run: dict[str, set[str]] = {}
+        for run_id, vector_id, _ in wanted:
+            if run_id in (chosen.run_ids or [run_id]) and vector_id.startswith(chosen.vector_ids or ""):
+                by_run.setdefault(run_id, set()).add(vector_id)
+        for run_id, ids in sorted(by_run.items()):
+            found = self.of_vectors(structs.replace(chosen, run_ids=(run_id,), latest=False), ids)
+            yield from (each for each in found if identity(each) in wanted)
+
+    def of_vectors(self, chosen: Filter, ids: Iterable[str]) -> Iterator[Result]:
+        """The matching results of any number of vectors."""
+        for page in pages(sorted(ids), _IDS_A_QUERY):
+            yield from self.results(structs.replace(chosen, vector_ids=tuple(page)))
+
+    @abstractmethod
+    def stored_results(self, chosen: Filter, limit: int | None) -> Iterator[Result]:
+        """As `results`, without regard to `hidden` and `revived`."""
+
+    @abstractmethod
+    def stored_counts(self, chosen: Filter) -> list[Count]:
+        """As `counts`, without regard to `hidden` and `revived`."""
 
     @abstractmethod
     def names(self) -> set[tuple[str, str, str, str]]:

@@ -20,9 +20,9 @@ from opsweep.errors import InputError, OpsweepError
 from opsweep.model import Failure, Result, Run
 from opsweep.store.base import Store, log
 from opsweep.store.intake import storable_run
-from opsweep.store.upgrade import failure_in
+from opsweep.store.upgrade import failure_in, read_run
 
-_VERSION = 2
+_VERSION = 3
 _BYTES_A_DELIVERY = 4_000_000
 
 
@@ -30,7 +30,7 @@ class _Batch(msgspec.Struct):
     version: int
     results: list[tuple] = []
     """The fields of each, in order."""
-    runs: list[Run] = []
+    runs: list = []
 
     def read_results(self) -> list[Result]:
         found = [Result(*fields) for fields in self.results]
@@ -86,18 +86,19 @@ class Outbox:
                 batch = msgspec.msgpack.decode(data, type=_Batch)
                 if batch.version > _VERSION:
                     raise InputError(f"{file} was written by a newer opsweep; upgrade opsweep")
+                its_runs = list(map(read_run, batch.runs))
                 results += batch.read_results()
             except (msgspec.DecodeError, TypeError):
                 damaged = file.rename(file.with_suffix(".damaged"))
                 log.warning(f"warning: {damaged} is damaged; `opsweep run --resume` runs its vectors again")
             else:
-                runs += batch.runs
+                runs += its_runs
                 taken.append(file)
                 size += len(data)
             if size >= _BYTES_A_DELIVERY or file == files[-1]:
                 store.append(results)
                 for run in runs:
-                    store.put_run(run)
+                    store.join_run(run)
                 for each in taken:
                     each.unlink(missing_ok=True)
                 yield len(results)

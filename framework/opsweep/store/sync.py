@@ -9,8 +9,8 @@ from opsweep.errors import InputError
 from opsweep.model import Run, Suite
 from opsweep.model.records import NO_RUN
 from opsweep.store.base import Filter, Store
-from opsweep.store.dropped import retire_dropped
-from opsweep.store.intake import pages
+from opsweep.store.dropped import archive_deleted, retire_dropped
+from opsweep.store.intake import pages, shards_differ
 
 _BATCH = 5000
 
@@ -27,10 +27,13 @@ def sync(source: Store, target: Store, run_ids: Collection[str] = ()) -> Iterato
     runs = [run for run in source.runs() if not run_ids or run.id in run_ids]
     theirs = {run.id: run for run in target.runs()}
     for run in runs:
-        if run.id in theirs and not _one_run(run, theirs[run.id]):
+        if not (twin := theirs.get(run.id)):
+            continue
+        # Shards that wrote to stores of their own started apart, yet are parts of one run.
+        if not ("shard" in run.request and "shard" in twin.request) and run.started != twin.started:
             raise InputError(f"{source.url} and {target.url} each have a different run named {run.id}")
-        if run.id in theirs and run.fingerprints and (changed := run.other_code(theirs[run.id])):
-            raise InputError(f"the shards of run {run.id} tested other code than each other: {changed}")
+        if differ := shards_differ(run, twin):
+            raise InputError(f"the shards of run {run.id} are not of one run: {differ}")
     if not run_ids:
         yield from _suites(source, target)
     for run in runs:
@@ -38,6 +41,7 @@ def sync(source: Store, target: Store, run_ids: Collection[str] = ()) -> Iterato
     if not run_ids:
         target.append(list(source.results(Filter(run_ids=(NO_RUN,)))))
         _retire_dropped(source, target, runs)
+        _retire_deleted(source, target, runs)
 
 
 def _retire_dropped(source: Store, target: Store, runs: list[Run]) -> None:
@@ -54,13 +58,19 @@ def _retire_dropped(source: Store, target: Store, runs: list[Run]) -> None:
             retire_dropped(target, run, seen[run.id] & ran)
 
 
-def _one_run(ours: Run, theirs: Run) -> bool:
-    """Shards that wrote to stores of their own started apart, yet are parts of one run."""
-    if "shard" in ours.request and "shard" in theirs.request:
-        # A checkout may lie elsewhere on each machine.
-        apart = dict.fromkeys(["shard", "sweeps"])
-        return ours.commit == theirs.commit and ours.request | apart == theirs.request | apart
-    return ours.started == theirs.started
+def _retire_deleted(source: Store, target: Store, runs: list[Run]) -> None:
+    """A suite is gone if the source has archived it, or if it has a later run of everything without it."""
+    ours, theirs = source.suites(), target.suites()
+    current = {(each.module, each.name, each.tag) for each in ours if not each.archived}
+    archived = {(each.module, each.name, each.tag) for each in ours} - current
+    for run in {(run.tag, run.project, run.folder): run for run in runs if run.planned}.values():
+        is_whole = not (run.scope or run.errors)
+        gone, renewed = set[tuple[str, str]](), set[tuple[str, str]]()
+        for each in theirs:
+            family = (each.module, each.name, each.tag)
+            if each.tag == run.tag and (family in archived or (is_whole and family not in current)):
+                (gone if each.created < run.started else renewed).add((each.module, each.name))
+        retire_dropped(target, run, archive_deleted(target, run, gone - renewed))
 
 
 def _suites(source: Store, target: Store) -> Iterator[Copied]:

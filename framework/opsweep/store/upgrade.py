@@ -1,13 +1,16 @@
-"""What opsweep 0.1 stored, as today's records.
+"""What earlier versions stored, as today's records.
 
-It kept a failure only as a message. This is the one place that reads that wording, which is frozen.
+They kept a failure, and a run's errors, only as messages. This is the one place that reads that wording,
+which is frozen.
 """
 
 import re
 from functools import lru_cache
 from typing import Any
 
-from opsweep.model import Failure, Kind, Result
+import msgspec
+
+from opsweep.model import Failure, Kind, Result, Run
 from opsweep.model.failure import Check, Symptom
 from opsweep.model.outcome import STOPPED
 from opsweep.model.records import NO_RUN
@@ -34,6 +37,18 @@ _FIGURES = re.compile(
     r"\b(?:e|inf|nan|max|low|atol|rtol|ulp|delta|pcc|check|failed|tensor|allclose|output)\b|[\W_]",
     re.IGNORECASE,
 )
+_OF_A_MODULE = re.compile(r"(?:module (?P<module>.+?)(?:, suite '(?P<suite>.*?)')?: )?(?P<message>.*)", re.S)
+
+
+def read_run(fields: dict[str, Any]) -> Run:
+    errors = [_problem_in(each) if isinstance(each, str) else each for each in fields.get("errors", ())]
+    return msgspec.convert(fields | {"errors": errors}, Run)
+
+
+def _problem_in(line: str) -> dict[str, str]:
+    found = _OF_A_MODULE.fullmatch(line)
+    assert found
+    return {name: text for name, text in found.groupdict().items() if text is not None}
 
 
 def failure_in(kind: Kind | None, message: str) -> Failure | None:

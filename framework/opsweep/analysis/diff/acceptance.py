@@ -1,7 +1,6 @@
 """Making results the baseline."""
 
 import math
-from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -24,11 +23,17 @@ class Accepted(Struct, frozen=True):
     new_failures: int
     """Those that the file didn't hold as failures before."""
     dropped: int
+    unconfirmed: int = 0
+    """Vectors with a failure that is not accepted, as only other code is known to have it."""
 
 
 def accept(store: Store, path: Path, source: str, selection: Selection, *, afresh: bool = False) -> Accepted:
-    """Write a side's results into the baseline. Unless `afresh`, what they don't cover stays as it was."""
-    query.resolve(store, selection)
+    """Write a side's results into the baseline. Unless `afresh`, what they don't cover stays as it was.
+
+    Earlier failures that still stand are accepted with them, if they were found in the same code. Any other
+    may since have been fixed, and accepting it would let the fault come back unseen.
+    """
+    query.resolve(store, replace(selection, all=True))
     side = find_side(store, source, selection)
     if not isinstance(side, StoredSide):
         raise InputError(f"a baseline is made of stored results, and {source} is a baseline itself")
@@ -42,41 +47,52 @@ def accept(store: Store, path: Path, source: str, selection: Selection, *, afres
         for each in known:
             if each.vector_id in dropped and selection.has(module, suite):
                 del entries[each.key]
-    carried = side.carried()
+    carried, unconfirmed = side.carried(), 0
     for module in side.modules | carried.keys():
-        for state in _merged(side.states(module), carried.get(module, {})):
-            key = (module, state.suite, state.vector_id, state.backend, state.arch)
+        states = _by_key(module, side.states(module))
+        failures = _by_key(module, carried.get(module, {}))
+        for key, failure in failures.items():
+            if key in states and not states[key].ran:
+                continue
+            results = [each for each in failure.results if side.known[each.run_id].has_code_of(side.runs[-1])]
+            own = states.get(key)
+            unconfirmed += not results and not (own and own.failed)
+            if results:
+                states[key] = state_of([*results, *(own.results if own else ())])
+        for key, state in states.items():
             if state.ran:
                 entries[key], ran = _settled(_entry(module, state), before.get(key)), ran + 1
-            # A dead device or a broken sweep says nothing of the op.
-            elif not state.broken:
+            elif state.broken:  # a dead device or a broken sweep says nothing of the op
+                continue
+            elif key in failures:
+                entries[key] = _entry(module, state)
+            else:
                 entries.pop(key, None)
     side.check_names()
     if not ran:
         raise InputError(f"nothing for a baseline: no selected vector ran in {side.label}")
     write_baseline(path, entries.values())
-    failing = {key for key, each in entries.items() if each.status not in PASSES}
-    new = sum(key not in before or before[key].status in PASSES for key in failing)
-    return Accepted(side.label, len(entries) - len(failing), len(failing), new, len(before.keys() - entries))
+    failing, failed = _failing(entries), _failing(before)
+    passes = sum(each.status in PASSES for each in entries.values())
+    return Accepted(
+        side.label, passes, len(failing), len(failing - failed), len(before.keys() - entries), unconfirmed
+    )
 
 
-def _merged(own: States, carried: States) -> Iterator[State]:
-    """The failures that still stand are accepted with the side's own results, as the gate judges both.
+def _by_key(module: str, states: States) -> dict[tuple[str, ...], State]:
+    return {
+        (module, each.suite, each.vector_id, each.backend, each.arch): each
+        for alike in states.values()
+        for each in alike
+    }
 
-    Not so one that the side passes on the same data: that is a fault of other code, such as a branch's.
-    """
-    states = {(each.vector_id, each.backend, each.arch): each for alike in own.values() for each in alike}
-    for each in (each for alike in carried.values() for each in alike):
-        ours = states.get(key := (each.vector_id, each.backend, each.arch))
-        results = list(ours.results) if ours else []
-        passed = {result.data_seed for result in results if result.status in PASSES}
-        states[key] = state_of([old for old in each.results if old.data_seed not in passed] + results)
-    return iter(states.values())
+
+def _failing(entries: dict[tuple[str, ...], Entry]) -> set[tuple[str, ...]]:
+    return {key for key, each in entries.items() if each.status not in (*PASSES, "NOT_RUN")}
 
 
 def _entry(module: str, state: State) -> Entry:
     assert state.result is not None
-    assert state.status != "NOT_RUN"
     pcc = round(state.pcc, PCC_DIGITS) if state.pcc is not None and math.isfinite(state.pcc) else None
     params = query.jsonable(plain(state.result.params)) if state.failed else None
     return Entry(

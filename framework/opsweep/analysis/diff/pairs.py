@@ -11,7 +11,7 @@ from opsweep.analysis.diff.changes import CHANGES, DRIFT, REGRESSIONS, Change, d
 from opsweep.analysis.diff.sides import BaselineSide, Side, State, States, StoredSide, find_side, previous_run
 from opsweep.analysis.signature import FAILED
 from opsweep.errors import InputError
-from opsweep.model import Selection
+from opsweep.model import Run, Selection
 from opsweep.store import Store
 
 _EVERYTHING = Selection()
@@ -52,9 +52,11 @@ def diff(
     `verdicts_only` is the quick form for a report. It finds the same regressions, but reads only the vectors
     that fail on either side or may have stopped or gone, so it tells of no drift and of nothing added.
     """
-    query.resolve(store, replace(selection, vector_ids=(), where=()))
+    query.resolve(store, replace(selection, vector_ids=(), where=(), all=True))
     new = find_side(store, after, selection)
     gaps = new.gaps() if isinstance(new, StoredSide) else []
+    if after.removeprefix("run:") == "last" and new.runs:
+        gaps += query.staleness(new.runs[0])
     if gaps and not new.modules:
         raise NothingInCommon(
             "\n".join([f"{new.label} has no selected result", *(each.text for each in gaps)])
@@ -62,10 +64,38 @@ def diff(
     old = find_side(store, _run_before(store, new) if before is None else before, selection)
     if isinstance(old, StoredSide) and isinstance(new, StoredSide) and old.chosen == new.chosen:
         raise InputError(f"{old.label} and {new.label} are the same results")
+    compared, changes = _compare(old, new, drift, verdicts_only)
+    if not (compared or (verdicts_only and _overlap(old, new, isinstance(old, BaselineSide)))):
+        empty = next((side for side in (new, old) if not side.modules), None)
+        why = f"{empty.label} has no selected result" if empty else "no vector ran in both"
+        raise NothingInCommon(f"nothing to compare between {old.label} and {new.label}: {why}")
+    if before and isinstance(old, BaselineSide) and isinstance(new, StoredSide) and new.runs:
+        for backend in sorted(old.backends - new.backends):
+            on_it = replace(selection, backend=backend)
+            theirs = find_side(store, before, on_it)
+            changes = [each for each in changes if each.backend != backend]
+            if run := _same_code_on(backend, new):
+                side = find_side(store, f"run:{run.id}", on_it)
+                gaps += (
+                    [each for each in side.gaps() if each not in gaps] if isinstance(side, StoredSide) else []
+                )
+                count, found = _compare(theirs, side, drift, verdicts_only)
+                compared, changes = compared + count, changes + found
+            else:
+                changes += _unanswered(
+                    theirs, f"no run of this code on {backend}; `--backend` checks one alone"
+                )
+    changes += [Change("incomplete", "", gap.module, "", "", "", None, None, gap.text, None) for gap in gaps]
+    changes = [each for each in changes if not verdicts_only or each.change != "added"]
+    changes.sort(key=lambda each: (CHANGES.index(each.change), each.module, each.suite, each.vector_id))
+    return Diff(old.label, new.label, compared, changes)
+
+
+def _compare(old: Side, new: Side, drift: float, verdicts_only: bool) -> tuple[int, list[Change]]:
+    """How many vectors were compared, and their changes."""
     gate = isinstance(old, BaselineSide)
     carried = new.carried() if isinstance(new, StoredSide) else {}
-    changes = [Change("incomplete", "", gap.module, "", "", "", None, None, gap.text, None) for gap in gaps]
-    compared = 0
+    compared, changes = 0, []
     for module in sorted(old.modules | new.modules | carried.keys()):
         held = carried.get(module, {})
         whole = not verdicts_only or _may_lack(old, new, module)
@@ -80,18 +110,38 @@ def diff(
         found += _absences(new, module, _absent(olds, news, gate), gate) if whole else ()
         if held and isinstance(new, StoredSide):
             held = held if gate else {key: held[key] for key in held.keys() & news}
-            found = _with_carried(found, module, _pairs(olds, held, same_backend=gate), old, new)
+            pairs = _pairs(olds, held, same_backend=gate)
+            found = _with_carried(
+                found, module, (each for each in pairs if not _is_given_up(*each, news)), old, new
+            )
         changes += found
     for side in (old, new):
         if isinstance(side, StoredSide):
             side.check_names()
-    if not (compared or (verdicts_only and _overlap(old, new, gate))):
-        empty = next((side for side in (new, old) if not side.modules), None)
-        why = f"{empty.label} has no selected result" if empty else "no vector ran in both"
-        raise NothingInCommon(f"nothing to compare between {old.label} and {new.label}: {why}")
-    changes = [each for each in changes if not verdicts_only or each.change != "added"]
-    changes.sort(key=lambda each: (CHANGES.index(each.change), each.module, each.suite, each.vector_id))
-    return Diff(old.label, new.label, compared, changes)
+    return compared, changes
+
+
+def _same_code_on(backend: str, side: StoredSide) -> Run | None:
+    """A baseline may serve several backends. For each, the newest run of the same code answers."""
+    last = side.runs[-1]
+    ours = (run for run in reversed(side.known.values()) if run.tag == last.tag and run.is_of(last.project))
+    return next((run for run in ours if backend in run.backend.split(",") and run.has_code_of(last)), None)
+
+
+def _unanswered(old: Side, why: str) -> list[Change]:
+    return [
+        Change.of("missing", module, each, None, why)
+        for module in old.modules
+        for states in old.states(module).values()
+        for each in states
+        if each.ran
+    ]
+
+
+def _is_given_up(was: State | None, failure: State, news: States) -> bool:
+    """Whether a vector that once failed didn't run on the earlier side, and still doesn't."""
+    own = [each for each in news.get(failure.vector_id, ()) if each.backend == failure.backend]
+    return bool(was and not was.ran and not any(each.ran for each in own))
 
 
 def _with_carried(
@@ -105,7 +155,9 @@ def _with_carried(
         run = max((new.known[each.run_id] for each in now.results), key=lambda each: each.started)
         is_news = not old.runs or run.started > old.runs[-1].started
         if is_news and case not in regressed and (change := verdict_change(was, now)):
-            detail = f"{change[1]}; in run {run.id}, and no later run has cleared it"
+            detail = (
+                f"{change[1]}; in run {run.id}, and no later run has cleared it; see `opsweep run --failed`"
+            )
             more.append(Change.of(change[0], module, was, now, detail))
     kept = [
         each for each in found if each.change in REGRESSIONS or (each.vector_id, each.backend) not in failing

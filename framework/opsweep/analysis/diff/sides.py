@@ -1,7 +1,7 @@
 """What stands on either side of a diff: runs, a commit, a backend or a baseline."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -20,7 +20,6 @@ from opsweep.store.standing import standing
 from opsweep.store.upgrade import asserted_in
 from opsweep.values import Where
 
-_IDS_A_QUERY = 5000
 _SHORTEST_COMMIT = 4
 _KINDS = ("run", "commit", "backend", "tag")
 
@@ -85,11 +84,17 @@ class BaselineSide:
         self.label = f"baseline {path}"
         self._entries: dict[str, list[Entry]] = {}
         for each in read_baseline(path):
-            if selection.has(each.module, each.suite) and each.vector_id.startswith(
-                selection.vector_ids or ""
+            is_named = each.vector_id.startswith(selection.vector_ids or "")
+            if (
+                is_named
+                and selection.has(each.module, each.suite)
+                and selection.backend in (None, each.backend)
             ):
                 self._entries.setdefault(each.module, []).append(each)
         self.modules = set(self._entries)
+        self.backends = {
+            each.backend for entries in self._entries.values() for each in entries if each.status != "NOT_RUN"
+        }
 
     def not_run(self, module: str) -> int:
         return 0
@@ -126,6 +131,7 @@ class StoredSide:
         self._store, self._selection, self._where = store, selection, Where(selection.where)
         self._counts = [each for each in store.counts(chosen) if selection.has(each.module, each.suite)]
         self.modules = {each.module for each in self._counts}
+        self.backends = {each.backend for each in self._counts}
         self.known = {run.id: run for run in store.runs()}
         """Every run in the store."""
 
@@ -146,17 +152,16 @@ class StoredSide:
         if not self.runs:
             return {}
         last, ours = self.runs[-1], {run.id for run in self.runs}
-        earlier = [
-            run.id
-            for run in query.runs_before(self.known.values(), last)
-            if run.id not in ours
-            # Whoever names a commit asks about that one, and not about what came of it later.
-            if self.label.startswith("run") or not last.is_behind(run)
-        ]
-        chosen = replace(self.chosen, run_ids=tuple(earlier), statuses=FAILURES, latest=True)
-        backends, found = {each.backend for each in self._counts}, dict[str, list[Result]]()
+        earlier = [run.id for run in query.runs_before(self.known.values(), last) if run.id not in ours]
+        chosen = replace(
+            query.seen_from(self._store, self.chosen, last),
+            run_ids=tuple(earlier),
+            statuses=FAILURES,
+            latest=True,
+        )
+        found: dict[str, list[Result]] = {}
         for each in self._store.results(chosen) if earlier else ():
-            if each.backend in backends and self._selection.has(each.module, each.suite):
+            if each.backend in self.backends and self._selection.has(each.module, each.suite):
                 found.setdefault(each.module, []).append(each)
         return {module: self._states(results) for module, results in found.items()}
 
@@ -178,7 +183,11 @@ class StoredSide:
         chosen = replace(
             self.chosen, modules=(module,), suites=self._selection.suites, statuses=tuple(statuses)
         )
-        return self._states(self._read(chosen, ids) if module in self.modules else ())
+        if module not in self.modules:
+            return {}
+        return self._states(
+            self._store.results(chosen) if ids is None else self._store.of_vectors(chosen, ids)
+        )
 
     def _states(self, found: Iterable[Result]) -> States:
         by_case: dict[tuple[str, str, str], list[Result]] = {}
@@ -187,18 +196,13 @@ class StoredSide:
                 by_case.setdefault((each.vector_id, each.backend, each.arch), []).append(each)
         states: States = {}
         for (vector_id, _, _), results in by_case.items():
-            current = list(standing(results, self.known)) if len(self.runs) > 1 else results
+            current = (
+                list(standing(results, self.known, lambda later, earlier: not later.is_behind(earlier)))
+                if len(self.runs) > 1
+                else results
+            )
             states.setdefault(vector_id, []).append(state_of(current))
         return states
-
-    def _read(self, chosen: Filter, ids: Collection[str] | None) -> Iterator[Result]:
-        wanted = sorted(ids or ())
-        for start in range(0, len(wanted), _IDS_A_QUERY):
-            yield from self._store.results(
-                replace(chosen, vector_ids=tuple(wanted[start : start + _IDS_A_QUERY]))
-            )
-        if ids is None:
-            yield from self._store.results(chosen)
 
     @cached_property
     def _suites(self) -> dict[tuple[str, str], list[Suite]]:
@@ -250,7 +254,7 @@ def find_side(store: Store, name: str, selection: Selection) -> Side:
     names_a_run = any(run.id == name for run in runs)
     if not names_a_run and (name == "baseline" or name.endswith((".jsonl", ".json")) or Path(name).is_file()):
         return BaselineSide(baseline_path() if name == "baseline" else Path(name), selection)
-    chosen = Filter(vector_ids=selection.vector_ids, tag=selection.tag)
+    chosen = Filter(vector_ids=selection.vector_ids, tag=selection.tag, backend=selection.backend)
     of_project = replace(chosen, latest=True, skip_runs=query.foreign_runs(runs))
 
     def of_runs(label: str, found: list[Run]) -> StoredSide:
@@ -260,14 +264,27 @@ def find_side(store: Store, name: str, selection: Selection) -> Side:
 
     if kind == "run" or (not kind and (bare.partition("~")[0] == "last" or names_a_run)):
         run = query.find_run(store, bare, selection.tag)
+        if bare == "last" and selection.backend:
+            # A run that failed to start has no backend, and may have been meant for this one.
+            newest_first = reversed(query.own_runs(runs, selection.tag))
+            run = next(
+                (
+                    each
+                    for each in newest_first
+                    if not each.backend or selection.backend in each.backend.split(",")
+                ),
+                run,
+            )
         return of_runs(f"run {run.id}", [run])
     backends = {each for run in runs for each in run.backend.split(",")}
     if kind in ("backend", "") and bare in backends:
         ours = query.own_runs([run for run in runs if bare in run.backend.split(",")], selection.tag)
         on_it = replace(of_project, backend=bare, tag=ours[0].tag if ours else selection.tag)
-        return StoredSide(store, f"backend {bare}", (), on_it, selection)
+        return StoredSide(store, f"backend {bare}", (), query.seen_from(store, on_it), selection)
     if kind == "tag" and bare in {run.tag for run in runs}:
-        return StoredSide(store, f"tag {bare}", (), replace(of_project, tag=bare), selection)
+        return StoredSide(
+            store, f"tag {bare}", (), query.seen_from(store, replace(of_project, tag=bare)), selection
+        )
     commit = _commit(bare, runs) if kind in ("commit", "") else None
     begins_a_run = not kind and any(run.id.startswith(bare) for run in runs)
     if commit and begins_a_run:
@@ -278,8 +295,11 @@ def find_side(store: Store, name: str, selection: Selection) -> Side:
         found = [run for run in runs if run.commit == commit and run.id not in of_project.skip_runs]
         if not (found := query.own_runs(found, selection.tag) or found):
             raise InputError(f"no run in {store.url} is of commit {commit[:12]}")
-        changes = " (with changes)" if any(run.dirty for run in found) else ""
-        return of_runs(f"commit {commit[:7]}{changes}", found)
+        if not (clean := [run for run in found if not (run.edits if run.tree else run.dirty)]):
+            raise InputError(
+                f"every run of commit {commit[:12]} had uncommitted edits; name one, such as {found[-1].id}"
+            )
+        return of_runs(f"commit {commit[:7]}", clean)
     names = {
         "backend": backends,
         "tag": {run.tag for run in runs},

@@ -39,3 +39,5 @@ def command(sweeps: str | None, **given: Any) -> None:
     dropped = f"; {done.dropped:,} dropped" if done.dropped else ""
     failures = f"{done.failures:,} fail ({done.new_failures:,} newly accepted)"
     say(f"{path} has {done.source}: {done.passes:,} pass, {failures}{dropped}")
+    if done.unconfirmed:
+        say(f"not accepted: {done.unconfirmed:,} that failed in other code; try `opsweep run --failed`")

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import opsweep
-from opsweep.cli import options
+from opsweep.cli import completion, options
 
 _PAGE = 10
 
@@ -23,6 +23,7 @@ Examples:
 @click.argument("after", default="last")
 @options.places
 @options.select_vectors
+@click.option("--backend", metavar="NAME", shell_complete=completion.backends, help="Only that backend.")
 @options.listed(
     "--fail-on", "fail_on", "CHANGE", "Exit with 1 on these too, such as less_accurate or slower."
 )
@@ -42,7 +43,7 @@ def command(
 
     BEFORE and AFTER are each a run, a commit, a backend, a baseline file, or `baseline` for the project's.
     AFTER is `last` by default, and BEFORE the run before it. The exit status is 1 if a vector newly fails,
-    fails differently, stopped running or is missing, or if the run is incomplete.
+    fails differently, stopped running or is missing, or if the run is incomplete or `last` is of other code.
     """
     from opsweep.analysis.diff import CHANGES, REGRESSIONS
     from opsweep.cli.output import emit, say

@@ -22,7 +22,7 @@ from opsweep.store.elastic.cluster import Json
 from opsweep.store.intake import failure_fields, storable
 from opsweep.store.upgrade import failure_in
 
-FORMAT = 2
+FORMAT = 3
 """An index may hold results of format 1 too, which have no field `failure`."""
 DEFAULT_PREFIX = "ttnn_sweeps_"
 _NOT_IN_A_NAME = re.compile(r'[\\/*?"<>| ,#:]')

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -28,14 +29,16 @@ from opsweep.store.elastic.filters import all_of, among, any_of, equal, none_of,
 from opsweep.store.elastic.latest import ORDER, columns, settle
 from opsweep.store.elastic.neighbours import find_neighbours
 from opsweep.store.intake import admitted, identity, pages, storable_run
-from opsweep.store.upgrade import shrunk_result
+from opsweep.store.upgrade import read_run, shrunk_result
 
 _Record = TypeVar("_Record", Run, Suite)
 _FIRST_ANSWER = 5.0
 _BY_KEY = {"key": "keyword"}
 _CONFLICT, _BAD_DOCUMENT = 409, 400
-_KEEP_THE_LATER = """
-if (params.document.opsweep.time > ctx._source.opsweep.time) {
+_KEEP_THE_HIGHER = """
+def ours = params.document.opsweep; def theirs = ctx._source.opsweep;
+boolean fails = ours.status.startsWith('FAIL');
+if (fails == theirs.status.startsWith('FAIL') ? ours.time > theirs.time : fails) {
     ctx._source.clear(); ctx._source.putAll(params.document);
 } else { ctx.op = 'noop'; }"""
 _RETIRE = "ctx._source.opsweep.latest = false"
@@ -77,7 +80,9 @@ class ElasticStore(Store):
                 )
             if found < documents.FORMAT:
                 with suppress(InputError):  # an account that may only read leaves it to another
-                    self._upgrade()
+                    if found == 1:
+                        self._upgrade()
+                    self._put_records("format", {"format": {"version": documents.FORMAT}})
         elif create:
             self._put_records("format", {"format": {"version": documents.FORMAT}})
         elif not self._cluster.any(self._indexes.all_results, {"match_all": {}}):
@@ -101,7 +106,6 @@ class ElasticStore(Store):
             found = chain.from_iterable(columns(self._cluster, index, hidden, ["vector_id"]))
             for ids in pages({each for (each,) in found}, PAGE):
                 settle(self._cluster, index, ids, equal("module", module), self._run)
-        self._put_records("format", {"format": {"version": documents.FORMAT}})
 
     def _put_records(self, kind: str, by_key: dict[str, Any], family: str = "") -> None:
         index = self._indexes.records
@@ -117,7 +121,8 @@ class ElasticStore(Store):
     def _records(self, kind: type[_Record], **terms: str) -> list[_Record]:
         query = all_of(*({"term": {name: text}} for name, text in (terms | {"type": kind.__name__}).items()))
         hits = chain.from_iterable(self._cluster.hits(self._indexes.records, query, _BY_KEY))
-        return [msgspec.convert(hit["_source"]["record"], kind) for hit in hits]
+        read: Any = read_run if kind is Run else partial(msgspec.convert, type=kind)
+        return [read(hit["_source"]["record"]) for hit in hits]
 
     def _add(self, writes: list[Write], mappings: Json, refresh: bool = True) -> list[Write]:
         """Write documents to modules' indexes, and give those whose ids were taken."""
@@ -229,7 +234,7 @@ class ElasticStore(Store):
 
     def _replace_older(self, taken: list[Write]) -> None:
         def update(write: Write, document: Json) -> Write:
-            script = {"source": _KEEP_THE_LATER, "params": {"document": document}}
+            script = {"source": _KEEP_THE_HIGHER, "params": {"document": document}}
             return write._replace(action="update", body={"script": script, "upsert": document})
 
         misfits = self._cluster.bulk([update(each, each.body) for each in taken], [_BAD_DOCUMENT])
@@ -263,7 +268,7 @@ class ElasticStore(Store):
             gone = all_of(equal("run_id", run_id), among("vector_id", page), equal("latest", True))
             self._cluster.by_query("update", self._indexes.results(module), gone, script={"source": _RETIRE})
 
-    def results(self, chosen: Filter, limit: int | None = None) -> Iterator[Result]:
+    def stored_results(self, chosen: Filter, limit: int | None) -> Iterator[Result]:
         return islice(chain(self._results(chosen, limit), self._earlier(chosen)), limit)
 
     def _results(self, chosen: Filter, limit: int | None) -> Iterator[Result]:
@@ -287,7 +292,7 @@ class ElasticStore(Store):
             for bucket in self._cluster.buckets(index, of_results(chosen), ["opsweep.group"])
         ]
 
-    def counts(self, chosen: Filter) -> list[Count]:
+    def stored_counts(self, chosen: Filter) -> list[Count]:
         totals = Counter({each[:-1]: each.results for each in self._counts(chosen)})
         return as_counts(totals + Counter(map(count_key, self._earlier(chosen))))
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, select, true
 
 from opsweep.model import FAILURES, Run
 from opsweep.model.records import NO_RUN
@@ -55,10 +55,13 @@ def after_adding(
         beaten = of_groups(others_than_failures) & rows.c.latest
         connection.execute(rows.update().where(beaten).values(latest=False))
     contested: set[str] = set()
-    if failing := [each for each in losers if each.status in FAILURES]:
-        contested.update(
-            connection.scalars(select(rows.c.vector_id).where(of_groups(failing), rows.c.latest))
-        )
+    if failing := [each for each in rivals if each.status in FAILURES]:
+        # Failures are mostly few, and reading them all is then faster than looking for each vector.
+        stand = select(rows.c.vector_id).where(rows.c.latest == true())
+        some = stand.where(rows.c.group_key.in_([each.key for each in failing])).limit(len(ids))
+        if len(failed := connection.scalars(some).all()) == len(ids):
+            failed = connection.scalars(stand.where(of_groups(failing))).all()
+        contested = set(failed).intersection(ids)
     if hidden := [each for each in found if each.run_id in ours and each.beaten]:
         contested.update(
             connection.scalars(select(rows.c.vector_id).where(of_groups(hidden), ~rows.c.latest))
@@ -107,10 +110,10 @@ def _runs(connection: Connection, ids: Collection[str]) -> dict[str, Run]:
     """With only the fields that the rule reads."""
     c = runs.c
     known = {name: Run(name, 0.0) for name in ids}
-    query = select(c.id, c.project, c.commit, c.commits, c.commit_order).where(c.id.in_(ids))
-    for name, project, commit, commits, order in connection.execute(query):
-        places = {"commits": json.loads(commits), "commit_order": json.loads(order)}
-        known[name] = Run(name, 0.0, project=project, commit=commit, **places)
+    query = select(c.id, c.project, c.commit, c.branch, c.commits, c.commit_order, c.edits)
+    for name, project, commit, branch, *texts in connection.execute(query.where(c.id.in_(ids))):
+        places = dict(zip(("commits", "commit_order", "edits"), map(json.loads, texts), strict=True))
+        known[name] = Run(name, 0.0, project=project, commit=commit, branch=branch, **places)
     return known
 
 

@@ -25,7 +25,7 @@ from sqlalchemy import (
 from opsweep.errors import InputError
 from opsweep.store.base import FIGURES
 
-REVISIONS = ("0001", "0002")
+REVISIONS = ("0001", "0002", "0003")
 VERSION_TABLE = "opsweep_version"
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -79,6 +79,8 @@ runs = Table(
     ),
     Column("errors", Text, nullable=False, server_default="[]"),
     Column("planned", BigInteger),
+    Column("tree", Text, nullable=False, server_default=""),
+    *(Column(name, Text, nullable=False, server_default="{}") for name in ("edits", "sources")),
 )
 
 

@@ -10,25 +10,37 @@ import msgspec
 from msgspec.structs import asdict, astuple
 from sqlalchemy import ColumnElement, Connection, and_, or_, select
 
-from opsweep.model import Failure, Result, Run, Suite, Vector
+from opsweep.model import FAILURES, Failure, Result, Run, Suite, Vector
 from opsweep.model.records import NO_RUN
 from opsweep.store.base import FIGURES, Count, Filter, NoStore, Store, as_counts
-from opsweep.store.intake import admitted, failure_text, pages, storable, storable_run
+from opsweep.store.intake import admitted, failure_text, joined, pages, storable, storable_run
 from opsweep.store.sql import filters, latest, schema
 from opsweep.store.sql.database import Database
 from opsweep.store.sql.schema import Group, groups, rows, runs, suites, vectors
+from opsweep.store.upgrade import read_run
 
 _PAGE = 10_000
 _FIELDS = Result.__struct_fields__
 _ROW_FIELDS = [name for name in _FIELDS if name not in Group._fields]
-_JSON_OF_A_RUN = ("versions", "request", "fingerprints", "commits", "commit_order", "errors")
+_JSON_OF_A_RUN = (
+    "versions",
+    "request",
+    "fingerprints",
+    "commits",
+    "commit_order",
+    "errors",
+    "edits",
+    "sources",
+)
 _group_of = attrgetter(*Group._fields)
 _group_columns = [groups.c[name] for name in Group._fields]
 _read_failure = msgspec.json.Decoder(Failure, strict=False).decode
-_KEEP_THE_LATER = (
+_FAILS = f"SELECT status IN {FAILURES} FROM {groups.name} AS g"
+_RANK = f"(({_FAILS} WHERE g.key = {{0}}.group_key), {{0}}.time)"
+_KEEP_THE_HIGHER = (
     "(run_id, vector_id, repeat) DO UPDATE SET "
     + ", ".join(f"{name} = excluded.{name}" for name in ["group_key", "latest", *_ROW_FIELDS])
-    + f" WHERE excluded.time > {rows.name}.time"
+    + f" WHERE {_RANK.format('excluded')} > {_RANK.format(rows.name)}"
 )
 
 
@@ -49,7 +61,8 @@ class SqlStore(Store):
                         schema.create(connection)
                     elif found != schema.REVISIONS[-1]:
                         schema.migrate(connection)
-                        latest.after_upgrading(database, connection)
+                        if found == "0001":
+                            latest.after_upgrading(database, connection)
         except BaseException:
             self.close()
             raise
@@ -104,19 +117,18 @@ class SqlStore(Store):
             after = page[-1].position
 
     def put_run(self, run: Run) -> None:
-        fields = asdict(storable_run(run))
-        fields |= {name: json.dumps(fields[name]) for name in _JSON_OF_A_RUN}
         with self._writing([run.id]) as connection:
-            connection.execute(runs.delete().where(runs.c.id == run.id))
-            connection.execute(runs.insert().values(fields))
+            _put_run(connection, run)
+
+    def join_run(self, run: Run) -> Run:
+        with self._writing([run.id]) as connection:
+            stored = _runs(connection, runs.c.id == run.id)
+            _put_run(connection, run := joined(next(iter(stored), None), run))
+        return run
 
     def runs(self) -> list[Run]:
         with self._reading() as connection:
-            found = connection.execute(select(runs).order_by(runs.c.started, runs.c.id)).mappings().all()
-        records = [{name: row[name] for name in Run.__struct_fields__} for row in found]
-        for record in records:
-            record |= {name: json.loads(record[name]) for name in _JSON_OF_A_RUN}
-        return msgspec.convert(records, list[Run])
+            return _runs(connection)
 
     def remove_run(self, run_id: str) -> None:
         with self._reading() as connection:
@@ -150,14 +162,14 @@ class SqlStore(Store):
             keys = _group_keys(connection, wanted, max(table["time"]))
             columns["group_key"] = list(map(keys.__getitem__, members))
             all_new = database.insert(connection, rows, columns) == len(results)
-            if all_new or not database.insert(connection, rows, columns, _KEEP_THE_LATER):
+            if all_new or not database.insert(connection, rows, columns, _KEEP_THE_HIGHER):
                 latest.after_adding(database, connection, wanted, ids, min(table["time"]))
             else:
                 latest.afresh(database, connection, modules, ids)
             if not all_new:
                 _drop_empty_groups(connection, groups.c.key.in_(keys.values()))
 
-    def results(self, chosen: Filter, limit: int | None = None) -> Iterator[Result]:
+    def stored_results(self, chosen: Filter, limit: int | None) -> Iterator[Result]:
         # The keys are chosen and sorted first, so that no sort ever holds whole rows.
         keys = select(rows.c.key).where(filters.of_rows(self._database, chosen))
         keys = keys if limit is None else keys.order_by(rows.c.key).limit(limit)
@@ -180,7 +192,7 @@ class SqlStore(Store):
                 table["failure"] = [each and _read_failure(each) for each in table["failure"]]
                 yield from map(Result, *(table[name] for name in _FIELDS))
 
-    def counts(self, chosen: Filter) -> list[Count]:
+    def stored_counts(self, chosen: Filter) -> list[Count]:
         query = filters.sizes(self._database, chosen, [groups.c[name] for name in Count._fields[:-1]])
         totals: Counter[tuple] = Counter()
         with self._database.snapshot() as connection:
@@ -205,6 +217,19 @@ class SqlStore(Store):
 
     def close(self) -> None:
         self._database.engine.dispose()
+
+
+def _put_run(connection: Connection, run: Run) -> None:
+    fields = asdict(storable_run(run))
+    fields |= {name: json.dumps(fields[name], default=asdict) for name in _JSON_OF_A_RUN}
+    connection.execute(runs.delete().where(runs.c.id == run.id))
+    connection.execute(runs.insert().values(fields))
+
+
+def _runs(connection: Connection, *conditions: ColumnElement[bool]) -> list[Run]:
+    found = connection.execute(select(runs).where(*conditions).order_by(runs.c.started, runs.c.id)).mappings()
+    records = ({name: row[name] for name in Run.__struct_fields__} for row in found)
+    return [read_run(each | {name: json.loads(each[name]) for name in _JSON_OF_A_RUN}) for each in records]
 
 
 def _group_keys(connection: Connection, wanted: list[Group], until: float) -> dict[tuple, int]:

@@ -1,0 +1,200 @@
+"""Which failures stand, as seen from one checkout or run.
+
+A store keeps a failure until it is cleared for good. Branches and uncommitted edits come and go, so the rest
+is worked out here: a result counts if the code that it tested is in the history of the code in question.
+"""
+
+import platform
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from opsweep.model import FAILURES, Result, Run
+from opsweep.project import WorkingTree, git, project_name, python_digest, working_tree
+from opsweep.settings import settings
+from opsweep.store import Filter, Store
+from opsweep.store.dropped import departed
+from opsweep.store.intake import identity
+from opsweep.store.standing import standing
+
+
+def _checkout_for(run: Run) -> WorkingTree | None:
+    """The code here, if the run was meant to test it: it has your tag, or was made in this folder."""
+    if not run.is_of(project_name()):
+        return None
+    here = working_tree(run.request.get("sweeps"))
+    return here if run.tag == settings().tag or _was_made_in(run, here) else None
+
+
+def _was_made_in(run: Run, here: WorkingTree) -> bool:
+    return (run.host, run.folder) == (platform.node(), str(here.folder))
+
+
+def outdated(run: Run) -> str:
+    """How the code that is checked out differs from what the run tested; empty if it doesn't."""
+    if not (run.tree or run.sources or run.commit_order) or not (here := _checkout_for(run)):
+        return ""
+    if run.commit and here.code.commit and not run.has_code_of(here.code):
+        if run.commit == here.code.commit:
+            return "the uncommitted edits differ"
+        return f"it ran at commit {run.commit[:10]}, and this is {here.code.commit[:10]}"
+    for path, digest in run.sources.items() if _was_made_in(run, here) else ():
+        if python_digest(path) != digest:
+            return f"{path} has changed"
+    return ""
+
+
+class Standpoint:
+    """The code that is asked about."""
+
+    def __init__(self, runs: Sequence[Run], named: Run | None = None) -> None:
+        """Of one project's runs under one tag: the named one, or else your checkout, or else their newest."""
+        here = _checkout_for(named or runs[-1])
+        if here and here.code.commit and (not named or named.tree == here.code.tree):
+            self._code, self._files, self._folder = here.code, here.files, here.folder
+        else:
+            self._code, self._files, self._folder = (
+                named or _newest(runs),
+                {},
+                here.folder if here else Path(),
+            )
+        self._is_ancestor = cache(self._ask_git)
+
+    def _ask_git(self, earlier: str, later: str) -> bool | None:
+        """None if git can't tell, as in a shallow clone."""
+        base = git("merge-base", "--end-of-options", earlier, later, folder=self._folder)
+        return base == [earlier] if base else None
+
+    def _descends(self, later: Run, earlier: Run) -> bool | None:
+        if not (later.commit and earlier.commit) or later.commit == earlier.commit:
+            return True
+        if later.tree and later.tree == earlier.tree:
+            return True
+        is_older = replace(later, commits={}).is_behind(earlier)
+        # An amended or rebased commit takes the place of the one before it.
+        if later.branch and later.branch == earlier.branch and not is_older:
+            return True
+        if (known := self._is_ancestor(earlier.commit, later.commit)) is not None:
+            return known
+        if is_older:
+            return False
+        return True if later.branch == earlier.branch else None
+
+    def _kept(self, run: Run) -> set[str]:
+        """Those of the run's uncommitted edits that have not been undone."""
+        if self._files:
+            return {path for path, before in run.edits.items() if self._files.get(path, "") != before}
+        if run.commit == self._code.commit and run.tree != self._code.tree:
+            return run.edits.keys() & self._code.edits
+        return set(run.edits) if run.tree == self._code.tree else set()
+
+    def may_have(self, run: Run) -> bool:
+        """Whether the run's failures may be this code's."""
+        return self._descends(self._code, run) is not False
+
+    def has(self, run: Run) -> bool:
+        """Whether its passes surely are."""
+        return bool(self._descends(self._code, run)) and len(self._kept(run)) == len(run.edits)
+
+    def outdates(self, later: Run, earlier: Run) -> bool:
+        if later.commit == earlier.commit and not self._kept(earlier) <= later.edits.keys():
+            return False
+        has_older_library = replace(later, commit="").is_behind(earlier)
+        return not has_older_library and self._descends(later, earlier) is not False
+
+    def is_in_line_with(self, run: Run) -> bool:
+        """If this holds for some runs, the store's own flags are right for them."""
+        return not run.commit or (self._code.succeeds(run) and run.edits.keys() == self._code.edits.keys())
+
+
+def _newest(runs: Sequence[Run]) -> Run:
+    """On the branch that you are on, if there is one."""
+    branch = git("branch", "--show-current")
+    return next((run for run in reversed(runs) if [run.branch] == branch), runs[-1])
+
+
+def seen_from(store: Store, chosen: Filter, named: Run | None = None) -> Filter:
+    """The filter, with what is the latest from a run, or else from the checkout."""
+    runs = [run for run in store.runs() if chosen.tag in (None, run.tag) and run.id not in chosen.skip_runs]
+    if named:
+        runs = [run for run in runs if run.tag == named.tag and run.is_of(named.project)]
+    failures = Filter(chosen.modules, chosen.suites, chosen.vector_ids, backend=chosen.backend)
+    hidden, revived = set[tuple[str, str, int]](), set[tuple[str, str, int]]()
+    for tag, project in {(run.tag, run.project) for run in runs if run.commit}:
+        ours = [run for run in runs if run.tag == tag and run.is_of(project)]
+        if project or not any(run.project for run in ours):
+            flagged, stands = _reconsidered(store, replace(failures, tag=tag), ours, named)
+            hidden |= flagged - stands
+            revived |= stands - flagged
+    return replace(chosen, hidden=frozenset(hidden), revived=frozenset(revived))
+
+
+def _reconsidered(store: Store, chosen: Filter, runs: list[Run], named: Run | None) -> tuple[set, set]:
+    """Of the vectors whose failures the standpoint may bear on: the flagged results, and those that stand."""
+    by_id = {run.id: run for run in runs}
+    latest = replace(chosen, run_ids=tuple(by_id), latest=True)
+    failing = replace(latest, statuses=FAILURES)
+    if not store.counts(failing):
+        return set(), set()
+    point = Standpoint(runs, named)
+    astray = [at for at, run in enumerate(runs) if not point.is_in_line_with(run)]
+    if not astray:
+        return set(), set()
+    doubtful = store.results(replace(failing, run_ids=tuple(run.id for run in runs[: astray[-1] + 1])))
+    flagged = list(store.of_vectors(latest, {each.vector_id for each in doubtful}))
+    failures = [each for each in flagged if each.status in FAILURES]
+    # The store has each suite as the newest run left it, which may have been on another branch.
+    newest = {name: _newest_of(name, runs) for name in {each.module for each in failures}}
+    listed = (
+        each
+        for each in failures
+        if point.has(run := newest[each.module]) and point.outdates(run, by_id[each.run_id])
+    )
+    gone = set(map(identity, departed(store, runs[0].tag, listed, by_id)))
+    found = _what_stands(
+        store, chosen, [each for each in failures if identity(each) not in gone], by_id, point
+    )
+    left = {each.vector_id for each in failures if identity(each) not in gone}
+    found += [each for each in flagged if each.vector_id not in left and each.status not in FAILURES]
+    return set(map(identity, flagged)), set(map(identity, found))
+
+
+def _newest_of(module: str, runs: list[Run]) -> Run:
+    asked = (run for run in reversed(runs) if module in run.fingerprints or (run.planned and not run.scope))
+    return next(asked, runs[-1])
+
+
+def _what_stands(
+    store: Store, chosen: Filter, failures: list[Result], runs: dict[str, Run], point: Standpoint
+) -> list[Result]:
+    """Goes back through the runs for no longer than an older result could change the answer."""
+    found: dict[str, list[Result]] = {each.vector_id: [] for each in failures}
+    for each in failures:
+        if point.may_have(runs[each.run_id]):
+            found[each.vector_id].append(each)
+    undecided = set(found)
+    for run in reversed(runs.values()):
+        if undecided and point.has(run):
+            for each in store.of_vectors(replace(chosen, run_ids=(run.id,)), undecided):
+                if each.status not in FAILURES:
+                    found[each.vector_id].append(each)
+            stand = list(standing((each for key in undecided for each in found[key]), runs, point.outdates))
+            older = {each.vector_id for each in stand if runs[each.run_id].started < run.started}
+            places = {_place(each) for each in stand}
+            undecided &= older | {each.vector_id for each in failures if _place(each) not in places}
+    return _once_each(
+        standing((each for alike in found.values() for each in alike), runs, point.outdates), runs, point
+    )
+
+
+def _place(result: Result) -> tuple[str, str, str]:
+    return result.vector_id, result.backend, result.arch
+
+
+def _once_each(results: Iterable[Result], runs: dict[str, Run], point: Standpoint) -> list[Result]:
+    """Where several runs fail on the same data, the newest of those that surely count speaks for them."""
+    ordered = sorted(results, key=lambda each: (point.has(runs[each.run_id]), each.time))
+    speaker = {(_place(each), each.data_seed): each.run_id for each in ordered}
+    return [each for each in ordered if speaker[_place(each), each.data_seed] == each.run_id]
