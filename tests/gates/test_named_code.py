@@ -250,7 +250,7 @@ def test_a_run_that_fails_to_start_is_on_record_until_it_does(project):
     project.sweep("m", "import gone_library\n" + FAILS)
     project.error("run", "--run-id", "N")
     (run,) = runs(project)
-    assert "gone_library" in run.errors[0] and run.finished
+    assert "gone_library" in str(run.errors[0]) and run.finished
     project.sweep("m", FAILS)
     project("run", "--run-id", "N", status=1)
     assert [(run.id, run.errors) for run in runs(project)] == [("N", [])]

@@ -1,6 +1,7 @@
 """The gate and the report judge this project's last run under this tag, and all of it."""
 
 import json
+from xml.etree import ElementTree
 
 import pytest
 
@@ -153,7 +154,7 @@ def test_sync_joins_no_shards_that_tested_different_code(project):
     project.sweep("b", SOUND.replace('"wrong"', '"incorrect"'))
     project("run", "--run-id", "N", "--shard", "2/2", "--store", "two.db")
     project("sync", "one.db", "all.db")
-    assert "tested other code than each other: module" in project.error("sync", "two.db", "all.db")
+    assert "are not of one run: module" in project.error("sync", "two.db", "all.db")
 
 
 def test_a_poor_pcc_may_still_get_much_worse(project):
@@ -165,3 +166,95 @@ def test_a_poor_pcc_may_still_get_much_worse(project):
             project("baseline")
         else:
             project("diff", "baseline", status=status)
+
+
+@pytest.mark.parametrize(("size", "runs"), [(2, 0), (40, 1)], ids=["a whole module", "most of the run"])
+def test_new_vectors_without_a_verdict_fail_the_run_and_the_gate(project, size, runs):
+    source = f"""
+        import pytest
+        parameters = {{"s": {{"n": range({size})}}}}
+        def run(n):
+            if n >= {runs}: pytest.importorskip("gone_library")
+            return True, ""
+    """
+    project.sweep("c", source)
+    assert "verdict" in project.error("run")
+    assert "incomplete" in {change for change, _ in gate(project, "baseline")}
+    assert "<error" in project("report", "--format", "junit", "-o", "-").stdout
+    assert gate(project, "baseline", "--module-name", "a", status=0) == set()
+    project("run", "--allow-unsupported")
+    project("diff", "baseline")
+
+
+@pytest.mark.parametrize(
+    ("words", "is_last"),
+    [
+        ("--shard 5/4", True),
+        ("--run-id first", True),
+        ("--resume --run-id nope", False),
+        ("--failed --shard 5/4", False),
+    ],
+)
+def test_a_refused_request_is_the_last_only_if_it_was_meant_as_a_new_run(project, words, is_last):
+    project("run", "--run-id", "first")
+    project.error("run", *words.split())
+    project("diff", "baseline", status=2 if is_last else 0)
+
+
+def test_an_id_beside_failed_names_an_earlier_run_or_the_new_one(project):
+    project.env["BUG"] = "1"
+    project("run", "--run-id", "first", "--module-name", "a", status=1)
+    for shard in ("1/2", "2/2"):
+        project("run", "--failed", "--run-id", "retry", "--shard", shard, status=None)
+    assert len(project.json("query", "failures", "--run-id", "retry")) == 4
+    del project.env["BUG"]
+    assert project.json("run", "--failed", "--run-id", "retry")[0]["run_id"] != "retry"
+
+
+def test_a_report_that_cannot_be_made_leaves_no_green_file(project):
+    files = [project.root / name for name in ("page.html", "summary.md", "junit.xml")]
+    words = ["report", "--run-id", "last", "--no-replay", *(f"-o{each}" for each in files)]
+    project(*words)
+    for name in "ab":
+        project.sweep(name, "import gone")
+    project("run", status=2)
+    project.error(*words)
+    assert all("No module named" in each.read_text() for each in files)
+    assert ElementTree.parse(files[2]).find(".//error") is not None
+
+
+def test_a_shard_that_runs_again_keeps_its_first_failure(project):
+    project.env["BUG"] = "1"
+    project("run", "--run-id", "N", "--shard", "1/1", status=1)
+    del project.env["BUG"]
+    project("run", "--run-id", "N", "--shard", "1/1", status=1)
+    assert len(project.json("query", "failures", "--run-id", "N")) == 8
+
+
+def test_shards_that_start_together_are_held_to_the_same_code(project):
+    # Each is past its look for the run before either has stored it.
+    waiting = """
+    import time
+    open(f"started-{os.environ['SHARD']}", "w").close()
+    while not (os.path.exists("started-1") and os.path.exists("started-2")):
+        time.sleep(0.02)
+    """
+    shards = []
+    for number in (1, 2):
+        project.write(f"clone{number}/sweeps/a.py", f"{SOUND}{waiting}# {number}")
+        project.env["SHARD"] = str(number)
+        words = ["--run-id", "N", "--shard", f"{number}/2", "--sweeps", f"clone{number}/sweeps"]
+        shards.append(project.start("run", *words))
+    assert 2 in [project.finish(each, None).returncode for each in shards]
+    assert "not of one run" in project("diff", "baseline", "N", "--module-name", "a", status=None).stdout
+
+
+@pytest.mark.parametrize("source", ["results/opsweep.db", "fresh.db"])
+def test_sync_takes_a_deleted_module_out_of_view(project, source):
+    project.env["BUG"] = "1"
+    project("run", status=1)
+    project("sync", "results/opsweep.db", "team.db")
+    (project.root / "sweeps/b.py").unlink()
+    project("run", "--store", source, status=1)
+    project("sync", source, "team.db")
+    assert {each["module"] for each in project.json("query", "failures", "--store", "team.db")} == {"a"}

@@ -51,11 +51,11 @@ def test_the_summary_says_what_the_page_opens_on(history):
     assert "<img" not in html and "<a " not in html and "<strong>b" not in html
 
 
-def test_mistakes_are_named_and_cost_no_file(history, project):
+def test_mistakes_are_named_and_leave_no_older_report(history, project):
     assert "no store" in project.error("report")
     kept = history.write("kept.html", "last night's")
     assert "nothing to report" in history.error("report", "--kind", "timeout", "-o", kept)
     assert "end its name in .html" in history.error("report", "-o", "results/opsweep.db")
     broken = history.write("broken.jsonl", "{")
     assert "broken.jsonl, line 1" in history.error("report", "--baseline", broken, "-o", kept)
-    assert kept.read_text() == "last night's"
+    assert "broken.jsonl, line 1" in kept.read_text() and "last night" not in kept.read_text()

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 from store.samples import FAILED, LATEST, contents, fill, result, same, suite, total, vectors, vid
 
-from opsweep.model import Failure, Run, Threshold
+from opsweep.model import Failure, Problem, Run, Threshold
 from opsweep.model.records import NO_RUN
 from opsweep.store import Filter, NoStore, open_store
 from opsweep.store.base import count_key
@@ -68,8 +68,9 @@ def test_a_large_suite_appears_whole_or_not_at_all(store):
 
 def test_runs_are_replaced_by_id_and_listed_oldest_first(store):
     full = Run("b", 1.25, None, "t", "torch", "cpu", "h", "u", "c" * 40, "é", True, 2**63 - 1, {"a": "1"})
-    full = replace(full, project="p", fingerprints={"m": "f"}, commits={"lib": "c"}, errors=["é"], planned=3)
-    full = replace(full, commit_order={"c": (5, 1)})
+    full = replace(full, project="p", fingerprints={"m": "f"}, commits={"lib": "c"}, planned=3)
+    full = replace(full, commit_order={"c": (5, 1)}, errors=[Problem("é", "m", "s")])
+    full = replace(full, tree="t", edits={"k.py": "e"}, sources={"/k.py": "d"})
     full = replace(full, request={"shard": [1, 2], "selection": {"a.b": None, "data_seed": 2**63 - 1}})
     store.put_run(Run("a", 2.0, request={"shard": "of another type"}))
     store.put_run(full)
@@ -298,3 +299,28 @@ def test_a_result_of_no_run_is_seen_only_when_asked_for_and_supersedes_nothing(s
         list(sync(store, copy))
         for each in (store, copy):
             assert same(each.results(Filter(run_ids=(NO_RUN,)))) == same(loose)
+
+
+def test_a_retry_within_a_run_erases_no_failure(store):
+    store.append([result(0, time=1.0, **FAILED), result(1, time=3.0), result(2, time=1.0, **FAILED)])
+    store.append([result(0, time=2.0), result(1, time=2.0, **FAILED), result(2, time=2.0, **FAILED)])
+    assert sorted((each.failed, each.time) for each in store.results(LATEST)) == [
+        (True, 1),
+        (True, 2),
+        (True, 2),
+    ]
+    assert total(store) == 3
+
+
+def test_shards_that_each_found_no_run_meet_in_the_store(store):
+    def shard(name, number, code):
+        request, errors = {"shard": [number, 2]}, [Problem(f"on {number}", "broken")]
+        return Run(name, float(number), request=request, fingerprints={"m": code}, errors=errors)
+
+    for name, second in [("same", "a"), ("other", "b")]:
+        for each in [shard(name, 1, "a"), shard(name, 2, second), shard(name, 1, "a")]:
+            store.join_run(each)
+    other, alike = store.runs()
+    assert [each.message for each in alike.errors] == ["on 1", "on 2"]
+    assert "not of one run: module m" in str(other.errors[-1])
+    assert not alike.other_code(shard("", 1, "a")) and other.other_code(shard("", 1, "a"))

@@ -27,7 +27,8 @@ def test_only_a_verdict_on_the_same_data_and_no_older_code_settles_a_failure(sto
     stays = [
         ({}, {"data_seed": 99}),
         ({}, {"status": "NOT_RUN", "kind": "unsupported"}),
-        ({}, {"status": "NOT_RUN", "kind": "invalid"}),
+        ({"branch": "sibling", "commit": 6}, {}),
+        ({"edits": {"k.py": "1"}}, {}),
         ({}, {"backend": "tensix"}),
         ({}, {"arch": "cuda"}),
         ({"tag": "you"}, {"tag": "you"}),
@@ -36,6 +37,9 @@ def test_only_a_verdict_on_the_same_data_and_no_older_code_settles_a_failure(sto
         ({"commit": 6, "library": 4}, {}),
     ]
     goes = [({}, {}), ({"commit": 6}, {}), ({"project": ""}, {}), ({}, {"status": "XFAIL"})]
+    goes += [
+        ({}, {"status": "NOT_RUN", "kind": "invalid", "data_seed": 99, "arch": each}) for each in ("cpu", "")
+    ]
     store.put_run(run("first", 1.0))
     store.append([result(n, "first", time=1.0, **FAILED) for n in range(len(stays + goes))])
     for n, (facts, fields) in enumerate(stays + goes):
@@ -58,7 +62,13 @@ def test_the_flags_keep_to_the_rule_in_any_order_of_arrival(store, order):
     rng = random.Random(3)
     projects = dict(zip("abcde", ["", "ours", "theirs", "ours", "ours"], strict=True))
     runs = {name: run(name, 0.0, rng.randrange(3), project=project) for name, project in projects.items()}
-    states = [{}, {}, FAILED, {"status": "NOT_RUN", "kind": "module"}]
+    states = [
+        {},
+        {},
+        FAILED,
+        {"status": "NOT_RUN", "kind": "module"},
+        {"status": "NOT_RUN", "kind": "invalid"},
+    ]
     stored = []
     for name in order:
         store.put_run(runs[name])

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from store.samples import LATEST, SERVERS, contents, fill, result, suite, total, vectors
 
 from opsweep.errors import InputError
-from opsweep.model import Run
+from opsweep.model import Problem, Run
 from opsweep.store import open_store
 from opsweep.store.sync import sync
 
@@ -72,12 +72,14 @@ def test_the_suite_that_was_generated_last_stays_current(pair):
 def test_shards_merge_but_different_runs_of_one_name_do_not(pair):
     for number, store in enumerate(pair, 1):
         request = {"shard": [number, 2], "seed": 1}
-        store.put_run(Run("r1", float(number), 5.0 - number, request=request, errors=[f"on {number}"]))
+        store.put_run(
+            Run("r1", float(number), 5.0 - number, request=request, errors=[Problem(f"on {number}")])
+        )
         store.append([result(number)])
     a, b = pair
     list(sync(a, b))
     assert (total(b), [run.finished for run in b.runs()]) == (2, [4.0])
-    assert b.runs()[0].errors == ["on 2", "on 1"]
+    assert b.runs()[0].errors == [Problem("on 2"), Problem("on 1")]
     a.put_run(Run("r1", 1.0, 2.0))
     a.append([result(2, time=2e9, message="of another run")])
     before = contents(b)

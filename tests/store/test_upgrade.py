@@ -4,14 +4,15 @@ import json
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
-from sqlalchemy import Boolean, MetaData
+from sqlalchemy import Boolean, MetaData, Table
 from store.gateway import error
 from store.samples import LATEST, SERVERS, connect, result, same, total
 
 from opsweep import query
 from opsweep.analysis.diff import REGRESSIONS
-from opsweep.model import Failure, Selection
+from opsweep.model import Failure, Problem, Run, Selection
 from opsweep.store import Filter, open_store
 from opsweep.store.elastic.documents import digest
 from opsweep.store.sql import schema
@@ -139,6 +140,36 @@ def test_a_spool_is_delivered(url, store):
     shutil.copy(RELEASE / "spool.msgpack", folder / "000000000001.msgpack")
     open_store(url).close()
     assert records(store) == RECORDS
+
+
+@pytest.mark.parametrize("spooled", [False, True])
+def test_errors_that_version_2_kept_as_lines_become_records(request, url, kind, spooled):
+    said = ["module a.b: no: such name", "module c, suite 'x y': is empty", "unknown backend 'z'"]
+    run = Run("old", 1.0, 2.0, project="p", fingerprints={"m": "f"}, commit_order={"c": (5, 1)}, planned=3)
+    fields = msgspec.to_builtins(run) | {"errors": said}
+    for name in ("tree", "edits", "sources"):
+        del fields[name]
+    if spooled:
+        with open_store(url, create=True) as store:
+            (folder := store.spool / "1-old").mkdir(parents=True)
+        (folder / "1.msgpack").write_bytes(msgspec.msgpack.encode({"version": 2, "runs": [fields]}))
+    elif kind == "elastic":
+        open_store(url, create=True).close()
+        for key, name, record in [("format", "format", {"version": 2}), ("run old", "Run", fields)]:
+            body = {"type": name, "family": "", "key": key, "record": record}
+            path = f"/a_opsweep/_doc/{key.replace(' ', '%20')}?refresh"
+            request.getfixturevalue("opensearch").request("PUT", path, body)
+    else:
+        row = {
+            name: json.dumps(each) if isinstance(each, dict | list) else each for name, each in fields.items()
+        }
+        with connect(url) as connection:
+            schema.migrate(connection, "0002")
+            connection.execute(Table("runs", MetaData(), autoload_with=connection).insert().values(row))
+    records = [Problem("no: such name", "a.b"), Problem("is empty", "c", "x y"), Problem(said[2])]
+    with open_store(url) as store:
+        assert store.runs() == [msgspec.structs.replace(run, errors=records)]
+    assert list(map(str, records)) == said
 
 
 def test_an_export_is_imported(tmp_path):

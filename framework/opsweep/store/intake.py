@@ -61,8 +61,13 @@ def joined(stored: Run | None, ours: Run) -> Run:
     elif differ := shards_differ(stored, ours):
         errors.append(Problem(f"its shards are not of one run: {differ}"))
         fingerprints = dict.fromkeys(fingerprints, MIXED)
-    errors = list(dict.fromkeys(errors))
-    return replace(ours, started=stored.started, errors=errors, fingerprints=fingerprints)
+    return replace(
+        ours,
+        started=stored.started,
+        errors=list(dict.fromkeys(errors)),
+        fingerprints=fingerprints,
+        planned=max(filter(None, (ours.planned, stored.planned)), default=None),
+    )
 
 
 def rank(result: Result) -> tuple[bool, float]:

@@ -1,0 +1,211 @@
+"""Branches, uncommitted edits and other seeds neither clear a failure of this code nor add one to it."""
+
+import subprocess
+
+import pytest
+
+SWEEP = """
+    import kernels
+
+    parameters = {"s": {"n": [1, 2, 3]}}
+
+    def run(n):
+        return kernels.works(n), "wrong"
+"""
+SOUND, BROKEN = "def works(n): return True", "def works(n): return n != 3"
+UNLUCKY = "import random\ndef works(n): return n != 3 or random.random() != random.Random(7).random()"
+UNSUPPORTED = "import opsweep\ndef works(n):\n    if n == 3: raise opsweep.Unsupported('no')\n    return True"
+
+
+def git(project, *words):
+    command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.org", *words]
+    subprocess.run(command, cwd=project.root, check=True, capture_output=True)
+
+
+def commit(project, kernels=None, *options):
+    if kernels:
+        project.write("kernels.py", kernels)
+    git(project, "add", "--all")
+    git(project, "commit", "--allow-empty", "-m", "more", *options)
+
+
+@pytest.fixture
+def project(project):
+    project.env["OPSWEEP_WORKERS"] = "1"
+    project.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    project.write(".gitignore", "*.db*\n")
+    project.sweep("m", SWEEP)
+    git(project, "init", "--initial-branch=main")
+    commit(project, SOUND)
+    project("run")
+    project("baseline")
+    commit(project)
+    return project
+
+
+def failing(project):
+    return [each["params"]["n"] for each in project.json("query", "failures")]
+
+
+def gate(project, *words):
+    done = project("diff", "baseline", *words, "--format", "csv", status=None)
+    changes = {line.partition(",")[0] for line in done.stdout.splitlines()[1:]}
+    assert done.returncode == bool(changes - {"fixed", "added"}), done.stderr
+    return changes
+
+
+def junit(project):
+    return project("report", "--format", "junit", "-o", "-").stdout
+
+
+def test_a_pass_on_a_sibling_branch_clears_nothing_even_once_it_is_merged(project):
+    git(project, "branch", "sibling")
+    commit(project, BROKEN)
+    project("run", status=1)
+    git(project, "checkout", "sibling")
+    project.write("other.py", "")
+    commit(project)
+    project("run")
+    assert failing(project) == [] and gate(project) == set()
+    git(project, "checkout", "main")
+    assert failing(project) == [3] and gate(project, "HEAD") == {"newly_failing"}
+    git(project, "merge", "sibling", "-m", "merge")
+    assert failing(project) == [3] and "<failure" in junit(project)
+
+
+def test_a_fix_on_a_branch_clears_a_failure_where_it_is_merged(project):
+    commit(project, BROKEN)
+    project("run", status=1)
+    git(project, "checkout", "-b", "fix")
+    commit(project, SOUND)
+    project("run")
+    git(project, "checkout", "main")
+    assert failing(project) == [3]
+    git(project, "merge", "fix")
+    assert failing(project) == [] and gate(project) == set()
+    assert [(each["passed"], each["total"]) for each in project.json("query", "summary")] == [(3, 3)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("kernels.py", SOUND), ("sweeps/m.py", SWEEP.replace(", 3]", "]"))],
+    ids=["fix", "drop"],
+)
+def test_an_uncommitted_edit_clears_a_failure_only_while_it_is_there(project, name, text):
+    commit(project, BROKEN)
+    project("run", status=1)
+    project.write(name, text)
+    project("run")
+    assert failing(project) == []
+    git(project, "stash")
+    assert failing(project) == [3] and gate(project, "HEAD") == {"newly_failing"}
+    git(project, "stash", "pop")
+    commit(project)
+    assert failing(project) == []
+
+
+def test_a_pass_without_the_edits_does_not_clear_their_failure(project):
+    project.write("kernels.py", BROKEN)
+    project("run", status=1)
+    git(project, "stash")
+    project("run", "--failed")
+    assert failing(project) == []
+    git(project, "stash", "pop")
+    assert failing(project) == [3]
+
+
+@pytest.mark.parametrize("leave", [["checkout", "main"], ["reset", "--hard", "HEAD~"]], ids=" ".join)
+def test_a_failure_of_a_commit_that_is_not_ours_leaves_us_green(project, leave):
+    git(project, "checkout", "-b", "feature")
+    commit(project, UNLUCKY)
+    project("run", "--data-seed", "7", status=1)
+    git(project, *leave)
+    project("run")
+    assert failing(project) == [] and gate(project) == set()
+    assert "✅ opsweep: No failure in 3" in project("report", "--format", "markdown", "-o", "-").stdout
+
+
+def test_a_failure_outlives_an_amended_commit_and_a_shallow_clone(project, tmp_path_factory):
+    project.env |= {
+        "OPSWEEP_STORE": str(project.root / "results/opsweep.db"),
+        "OPSWEEP_PROJECT": project.root.name,
+    }
+    commit(project, UNLUCKY)
+    project("run", "--data-seed", "7", status=1)
+    commit(project, UNLUCKY + "\n# more", "--amend")
+    project("run")
+    assert failing(project) == [3]
+    git(project, "clone", "--depth=1", project.root.as_uri(), clone := tmp_path_factory.mktemp("clone"))
+    project.root = clone
+    assert failing(project) == [3] and gate(project) == {"newly_failing"}
+
+
+@pytest.mark.parametrize("change", ["commit", "edit", "data", "new module", "no git"])
+def test_the_last_run_does_not_answer_for_other_code(project, change):
+    project.write("README.md", "Words are no code.")
+    commit(project)
+    assert gate(project) == set()
+    if change == "no git":
+        (project.root / ".git").rename(project.root / "away")
+        project("run")
+    name = {"data": "table.txt", "new module": "sweeps/n.py"}.get(change, "kernels.py")
+    project.write(name, SWEEP if change == "new module" else BROKEN)
+    if change in ("commit", "data"):
+        commit(project)
+    assert gate(project) == {"incomplete"} and "tested other code" in junit(project)
+    assert gate(project, "last~0") == set()
+
+
+def test_a_subfolder_has_the_projects_store_and_baseline(project):
+    root, project.root = project.root, project.write("sub/file", "").parent
+    assert gate(project) == set()
+    (root / "kernels.py").write_text(BROKEN)
+    project("run", status=1)
+    project.root = root
+    assert gate(project) == {"newly_failing"}
+
+
+def test_a_failure_of_other_code_is_not_accepted_unseen(project):
+    commit(project, UNLUCKY)
+    project("run", "--data-seed", "7", status=1)
+    project("run")
+    assert "1 fail" in project("baseline").stderr and gate(project) == set()
+    commit(project, SOUND)
+    project("run")
+    assert "not accepted: 1" in project("baseline").stderr
+    assert gate(project) == {"newly_failing"}
+    project("run", "--failed")
+    project("run")
+    assert gate(project) == set()
+    commit(project, BROKEN)
+    project("run", status=1)
+    assert gate(project) == {"newly_failing"}
+
+
+@pytest.mark.parametrize("how", ["invalid", "unsupported"])
+def test_a_failing_vector_that_no_longer_runs_can_be_accepted(project, how):
+    commit(project, BROKEN)
+    project("run", status=1)
+    if how == "invalid":
+        project.sweep("m", SWEEP + "    def invalidate_vector(vector): return vector['n'] == 3, 'no'")
+    else:
+        project.write("kernels.py", UNSUPPORTED)
+    project("run")
+    assert gate(project) == {"stopped_running"}
+    project("baseline")
+    assert gate(project) == set()
+    assert failing(project) == ([] if how == "invalid" else [3])
+
+
+def test_each_backend_of_the_baseline_needs_a_run_of_this_code(project):
+    project("run", "--backend", "tensix")
+    project("baseline")
+    assert gate(project) == set()
+    commit(project, SOUND + "\n# more")
+    project("run")
+    assert gate(project) == {"missing"} and gate(project, "--backend", "torch") == set()
+    assert "✅" not in project("report", "--format", "markdown", "-o", "-").stdout
+    commit(project, BROKEN)
+    project("run", "--backend", "tensix", status=1)
+    project("run", status=1)
+    assert {each["backend"] for each in project.json("diff", "baseline", status=1)} == {"torch", "tensix"}
