@@ -133,6 +133,17 @@ def test_a_log_softmax_may_go_through_the_logsumexp():
     assert passes(reference, lambda x: x + 100 - (x + 100).logsumexp(-1, True), (40, 9), dtype=torch.float32)
 
 
+def test_a_float32_loss_keeps_its_logsumexp_in_float32():
+    def loss(x, stored=torch.float32):
+        return x.float().logsumexp(-1).to(stored).float() - x[:, 0]
+
+    def reference(x):
+        return -x.log_softmax(-1)[:, 0]
+
+    assert passes(reference, loss, (6, 3000), output_dtype="float32")
+    assert not passes(reference, lambda x: loss(x, x.dtype), (6, 3000), output_dtype="float32")
+
+
 def test_a_gelu_may_use_an_erf_whose_error_is_absolute():
     for seed in range(40):
         vector = {"op": "bias_gelu_bw", "shape": [2, 96, 100]}

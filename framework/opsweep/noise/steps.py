@@ -91,7 +91,7 @@ def log_softmax_from_logsumexp(x: Tensor, dim: int) -> Tensor:
     """A kernel may add the maximum to the logarithm first, in float32."""
     top = x.amax(dim, True)
     shifted = x - top
-    return shifted - (shifted.exp().sum(dim, True).log() + rounding_of(top.float(), 1))
+    return shifted - (shifted.exp().sum(dim, True).log() + rounding_of(top.float(), 1).to(x.dtype))
 
 
 def softmax_gradient(grad: Tensor, y: Tensor, dim: int, *_: Any) -> Tensor:
