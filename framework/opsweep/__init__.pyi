@@ -1,3 +1,4 @@
+from .api.bisection import bisect as bisect
 from .api.changes import baseline as baseline
 from .api.changes import diff as diff
 from .api.exports import export as export

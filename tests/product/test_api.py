@@ -21,6 +21,7 @@ CONTEXT = click.Context(main)
 COMMANDS = {
     "accuracy": ("accuracy", [], set()),
     "baseline": ("baseline", [], set()),
+    "bisect": ("bisect", [], set()),
     "diff": ("diff", [], {"limit", "fail_on"}),
     "explain": ("explain", [], set()),
     "export": ("export", ["pinned"], set()),

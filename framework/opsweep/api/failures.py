@@ -84,7 +84,7 @@ def explain(
         from opsweep.runner import Request
 
         with selected_results(store, selected) as (opened, selection):
-            failure = _first_failure(opened, selection, "explain")
+            failure = first_failure(opened, selection, "explain")
             device = device or Request.by_run(opened)[failure.run_id].device
         return Explained(failure, explain(template, find_folder(sweeps), failure, device, timeout))
 
@@ -105,7 +105,7 @@ def shrink(
         from opsweep.analysis.shrink import shrink
         from opsweep.modules import find_folder
 
-        failure, folder = _first_failure(opened, selection, "shrink"), find_folder(sweeps)
+        failure, folder = first_failure(opened, selection, "shrink"), find_folder(sweeps)
         return shrink(
             opened, template, folder, failure, device=device, timeout=timeout, tries=budget, seconds=max_time
         )
@@ -148,7 +148,7 @@ def reproduce(
     return Reproduced(text, failures)
 
 
-def _first_failure(store: Store, selection: Selection, verb: str) -> Result:
+def first_failure(store: Store, selection: Selection, verb: str) -> Result:
     from opsweep.analysis.failures import find_failures
 
     failure, *others = find_failures(store, selection, verb, 2)
