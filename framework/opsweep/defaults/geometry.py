@@ -19,9 +19,10 @@ _SHORT = (1, 2, 3, 8, 15, 16, 17, 31, 33, 48, 63, 65, 96, 127, 128, 129)
 _LONG = (5, 7, 80, 160, 192, 255, 256, 257, 511, 512, 513, 768, 1000, 1023, 1024, 1025, 1536, 2047, 2048)
 _LONGER = (2049, 4095, 4096, 4097, 5120, 8192, 8193, 16385, 32769, 65537)
 _ROWS = (1, 2, 3, 16, 17, 31, 33, 63, 64, 65, 127, 128, 129, 257, 1025, 2049, 65537)
-_BATCHES = (1, 3, 5, 8, 17, 33, 130)
+_BATCHES = (1, 3, 8, 17, 33, 48, 130, 65537)
 _ELEMENTS, _WORK = 2**14, 2**20
 """What a usual vector may cost: the elements of an operand, and the multiplications between two."""
+_MOST_ELEMENTS = 2**19
 
 
 class Point(NamedTuple):
@@ -109,6 +110,13 @@ class Geometry:
             return self.usual(3, ragged=True)
         return self._point(self.depth(2), True, {name: self._nearest(name, 4099)})
 
+    def thin(self) -> Point:
+        """With a second dimension of 1, whose stride says nothing, as a single channel's doesn't."""
+        depth = self.depth(4)
+        return self._point(
+            depth, True, {name: self._nearest(name, 1) for name in self._dimensions(depth)[1:2]}
+        )
+
     def tall(self) -> Point:
         """Many blocks along the first dimension."""
         depth = self.depth(2)
@@ -121,7 +129,9 @@ class Geometry:
         depth = self.depth(2)
         for name in self._dimensions(depth, everywhere=True):
             for size in self.edge_sizes(name, depth):
-                yield self._point(depth, False, {name: size}), size in _SHORT
+                point = self._point(depth, False, {name: size})
+                if size <= 130 or self._costs(point)[0] <= _MOST_ELEMENTS:
+                    yield point, size in _SHORT
         inner = [name for name in self._dimensions(depth, everywhere=True) if self._kind(name, depth) < 2]
         for size in (1, 5, 32, 64):
             yield self._point(depth, False, {name: self._nearest(name, size) for name in inner}, 8), True
@@ -135,6 +145,13 @@ class Geometry:
             for name in self._dimensions(deeper)[: min(deeper, 3)]:
                 for size in (1, 7, 33):
                     yield self._point(deeper, True, {name: self._nearest(name, size)}), False
+            # The same volume in another order finds a cache whose key is the volume.
+            point = self._point(deeper, False, {})
+            yield point._replace(leading=point.leading[::-1]), False
+        if (batched := self.depth(3)) != depth:
+            many = self._point(batched, False, {self._dimensions(batched)[0]: self._nearest(ANY, 65537)})
+            if self._costs(many)[0] <= _MOST_ELEMENTS:
+                yield many, False
 
     def empty(self) -> Iterator[Point]:
         """No rows, or no batches. Few ops mean anything on rows of no length."""

@@ -209,7 +209,13 @@ class Design:
 
     def _layout_cases(self) -> list[Case]:
         usual, everything = self.geometry.usual, range(len(self.names))
-        points = [usual(2), usual(3, ragged=True), usual(4, ragged=True), usual(1, ragged=True)]
+        points = [
+            usual(2),
+            usual(3, ragged=True),
+            usual(4, ragged=True),
+            usual(1, ragged=True),
+            self.geometry.thin(),
+        ]
         targets = [everything, *([at] for at in everything if len(everything) > 1)]
         laid_out = [(layout, places) for layout in self.layouts[1:] for places in targets]
         dtypes = [name for name in self.dtypes if not FORMATS[name].is_block][:3]
