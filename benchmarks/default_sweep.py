@@ -1,8 +1,9 @@
 """How many faults the module that `opsweep new` writes finds, unedited, and how many sound kernels it fails.
 
-Each file in faults/first and faults/second is one case. Its docstring says what the fault is, and ends with the
-address of the report that it imitates. It defines the functions `faulty` and `sound`, and either `op`, a name
-in the catalog, or the function `reference`. It may set `backend`. Files that start with `_` serve the others.
+Each file in faults/first and faults/second is one case. Its docstring says what the fault is, and ends with
+the address of the report that it imitates. It defines the functions `faulty` and `sound`, and either `op`, a
+name in the catalog, or the function `reference`. It may set `backend`. A file that starts with `_` serves the
+others.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import cycle, pairwise
 from typing import NamedTuple
 
@@ -153,12 +153,12 @@ class Geometry:
             if self._costs(many)[0] <= _MOST_ELEMENTS:
                 yield many, False
 
-    def empty(self) -> Iterator[Point]:
-        """No rows, or no batches. Few ops mean anything on rows of no length."""
+    def empty(self, indexed: Collection[str]) -> Iterator[Point]:
+        """No rows, or no batches. Few ops mean anything on rows of no length, or with nothing to index."""
         for depth in dict.fromkeys(map(self.depth, (2, 3))):
             for name in self._dimensions(depth)[:1]:
                 is_outer = name not in self._columns or not self.names
-                if is_outer and name not in self._parts and 0 in self._choices(name):
+                if is_outer and name not in (*self._parts, *indexed) and 0 in self._choices(name):
                     yield self._point(depth, False, {name: 0})
 
     def edge_sizes(self, name: str, depth: int) -> list[int]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from opsweep.backends import DEFAULT_BACKEND, get_backend
 from opsweep.defaults.contents import Contents, read_contents
 from opsweep.defaults.edges import EDGES, FLOAT_EDGES, INTEGER_EDGES
-from opsweep.defaults.geometry import ANY, RANKS, Geometry, Point, Sizes, parse_pattern
+from opsweep.defaults.geometry import ANY, RANKS, Geometry, Point, Sizes, names_in, parse_pattern
 from opsweep.errors import InputError, unknown
 from opsweep.formats import FORMATS, get_format
 from opsweep.generation.covering_array import covering_rows
@@ -194,13 +194,17 @@ class Design:
         others = [name for name in self.dtypes if name not in main]
         turns, other_turns = cycle(main), cycle(others)
         cases = []
-        empty = [(each, False) for each in self.geometry.empty()] if self._empty else []
+        empty = [(each, False) for each in self.empty_points()]
         for point, is_cheap in [*self.geometry.edges(), *empty]:
             dtypes = main if is_cheap else [next(turns)]
             if others and is_cheap:
                 dtypes = [*dtypes, next(other_turns)]
             cases += [Case(point, dtype) for dtype in dtypes]
         return self._with_flags(cases)
+
+    def empty_points(self) -> list[Point]:
+        indexed = [name for each in self.contents for name in names_in(each.bound)]
+        return list(self.geometry.empty(indexed)) if self._empty else []
 
     def _broadcast_cases(self) -> list[Case]:
         shapes = self.geometry.broadcasts(self._broadcast) if self._broadcast else ()
@@ -233,12 +237,10 @@ class Design:
             for dtype in self.dtypes
             if edge in (FLOAT_EDGES if FORMATS[dtype].is_float else INTEGER_EDGES)
         ]
-        others, cases = cycle(numbers[1:]), []
-        for (edge, dtype), point, target in _covering(
-            edges, _distinct(points), range(3 if numbers[1:] else 1)
-        ):
-            places = [next(others)] if target == 2 else numbers[:1] if target else numbers
-            cases.append(Case(point, dtype, edge, places=places))
+        points, others = _distinct(points), cycle(numbers[1:])
+        cases = [Case(point, dtype, edge, places=numbers) for edge, dtype in edges for point in points]
+        for (edge, dtype), point, is_first in _covering(edges, points, [True, False]) if numbers[1:] else ():
+            cases.append(Case(point, dtype, edge, places=numbers[:1] if is_first else [next(others)]))
         return self._with_flags(cases)
 
     def keyword_cases(self) -> list[Case]:

@@ -41,7 +41,7 @@ class _Bounded(Steps):
         self.steps = 0
         self.is_indeterminate = False
         """A step made a NaN as 0 * inf does, which another formula, or another order, may not."""
-        self.is_undefined = False
+        self.is_undefined = self.has_overflowed = False
 
     def step(self, kind: str, op: Any, args: Any, kwargs: Any) -> Any:
         result, name, operands = op(*args, **kwargs), name_of(op), floats_in(*args)
@@ -56,7 +56,12 @@ class _Bounded(Steps):
             self.is_indeterminate |= made_nan or skips
         if kind in ("sum", "matrix", "product"):
             self.is_undefined |= self._may_overflow(kind, op, args, kwargs)
+        elif kind == "opaque":  # It may sum any of its operands, as a pool or a transform does.
+            self.is_undefined |= _has(operands, lambda x: x.abs().nan_to_num(0, 0).sum() > _FLOAT32.max)
+        if name.startswith("convolution"):  # Its padding may be multiplied, or skipped.
+            self.is_undefined |= _has(operands, lambda x: ~x.isfinite())
         bounded = [_bounded(each) for each in tensors_in(result)]
+        self.has_overflowed |= _has(bounded, torch.isinf)
         return bounded[0] if isinstance(result, Tensor) else tuple(bounded) if bounded else result
 
     def _may_overflow(self, kind: str, op: Any, args: Any, kwargs: Any) -> bool:
@@ -79,10 +84,13 @@ class _Bounded(Steps):
 
 def is_extreme(reference: Callable[..., list[Tensor]], inputs: Sequence[Tensor]) -> bool:
     mode = _Bounded()
-    outputs = run_plainly(reference, inputs, mode)
+    try:
+        outputs, unbounded = (run_plainly(reference, inputs, each) for each in (mode, _Plain()))
+    except Exception:  # An infinity on the way made it raise, or its steps can't be followed.
+        return mode.has_overflowed
     if mode.is_undefined or (mode.is_indeterminate and mode.steps > 1 and _has(outputs, torch.isnan)):
         return True
-    for got, want in zip(outputs, run_plainly(reference, inputs, _Plain()), strict=True):
+    for got, want in zip(outputs, unbounded, strict=True):
         got, want = _bounded(got.detach().double()), _bounded(want.detach().double())
         finite = want[want.isfinite()].abs()
         typical = float(finite.median()) if finite.numel() else 0

@@ -194,7 +194,7 @@ class _Search:
             ranks = [n for n in possible if not self._refuses(design, [Case(geometry.usual(n, True), dtype)])]
             if ranks and ranks != list(possible):
                 self._said["ranks"] = ranks
-        empty = [self._expected(design, Case(each, dtype))[1] for each in geometry.empty()]
+        empty = [self._expected(design, Case(each, dtype))[1] for each in design.empty_points()]
         if any(outputs is None or any(each.isnan().any() for each in outputs) for outputs in empty):
             self._said["empty"] = False
         # Each size was tried alone. If the reference refuses two together, some stay as they were found.

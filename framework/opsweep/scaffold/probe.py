@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 from opsweep.formats.tensors import as_tensor, is_array
@@ -126,7 +127,8 @@ def _attempt(
     by_place = [name for name, each in named.items() if isinstance(each, Tensor)]
     by_place = [name for name in by_place if name not in signature(function).named]
     watch, outputs = _Watch(), None
-    with suppress(Exception), watch:
+    # The fused attention doesn't check that there are as many values as keys.
+    with suppress(Exception), sdpa_kernel(SDPBackend.MATH), watch:
         returned = function(*(named.pop(name) for name in by_place), **named)
         outputs = [
             as_tensor(each).detach() if is_array(each) else torch.tensor(each)

@@ -86,7 +86,9 @@ def _letters(probe: Probe, form: Form, count: int) -> str:
         return "BCHWOKLEFJUVXYZ"
     if _is_attention(each.name for each in form):
         return "BHSDTEFJLUVWXYZACIKMNO"[max(4 - len(form[0].shape), 0) :]
-    return {1: "N", 2: "MN", 3: "MKN"}.get(count, "BMKNLJEFHUVWXYZACDIOST")
+    return {1: "N", 2: "KN" if len(form[0].shape) == 1 else "MN", 3: "MKN"}.get(
+        count, "BMKNLJEFHUVWXYZACDIOST"
+    )
 
 
 def _reshaped(form: Form, shapes: Mapping[int, Sequence[int]]) -> Form:
