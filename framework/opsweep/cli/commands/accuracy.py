@@ -88,7 +88,7 @@ def command(
     elif given["pin"]:
         say("there is no input to pin")
     if (ulp := given["ulp"]) is not None and (worst := max(each.worst_ulp for each in found)) > ulp:
-        say(f"the worst error, {worst:.4g} ULP, is past the limit of {ulp:g}")
+        say(f"the worst error, {worst:.9g} ULP, is past the limit of {ulp:g}")
         raise click.exceptions.Exit(1)
 
 
@@ -133,7 +133,7 @@ def _show(records: Iterable[Any]) -> None:
         headings = {"low": "from", "high": "to", "values": "values", "worst_ulp": "worst ULP"}
         headings |= {"mean_ulp": "mean", "bias": "bias", "rounded": "% rounded", "note": "note"}
         samples = [
-            _short(sample) | {name: _exact(sample[name]) for name in ("input", "got", "expected")}
+            sample | {name: _exact(sample[name]) for name in ("input", "got", "expected")}
             for sample in (*each["wrong"], *each["worst"])
         ]
         # There are 169 pairs of special values, so only the bad ones are shown.
