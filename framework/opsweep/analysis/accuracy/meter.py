@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from msgspec.structs import replace
 from torch import Tensor
 
 from opsweep import trial
@@ -129,9 +128,7 @@ class Meter:
     def _pair_up(self, expected: list[Tensor], execution: Execution, kinds: object) -> tuple[Tensor, Tensor]:
         """The reference and the result to measure, once their shapes and formats are checked."""
         call, backend, index = self._call, self._setup.backend, self._scope.output
-        # Whether a kernel spares its inputs is for `run` to check. Here that would cost a pass over them.
-        written = {at: execution.inputs[at] for at in call.mutated}
-        scenes = paired(call, expected, replace(execution, inputs=written), backend)
+        scenes = paired(call, expected, execution, backend)
         if index >= len(scenes):
             raise InputError(f"{call.op.name} has {len(scenes)} output(s), which --output counts from 0")
         scene, shape = scenes[index], self._exact[0].shape
@@ -141,8 +138,8 @@ class Meter:
             raise InputError(f"{call.op.name} isn't elementwise: it gives {list(given)} for {list(shape)}")
         self._outputs, self._reference_dtype = len(scenes), get_format(expected[index].dtype).name
         self._grid = grid_for(scene.form, scene.rounding, shape)
-        plain = not written and scene.expected is expected[index] and scene.actual is execution.outputs[index]
-        self._plain_kinds = kinds if plain else None
+        plain = not call.mutated and scene.expected is expected[index]
+        self._plain_kinds = kinds if plain and scene.actual is execution.outputs[index] else None
         return scene.expected, scene.actual
 
     def _specials_in(self, part: range, chunk: loops.Chunk) -> dict[int, Special]:
