@@ -207,7 +207,7 @@ def test_a_stretch_that_overflows(lab, result, wrong):
 
 def test_a_result_that_turns_malformed_is_refused(lab):
     subject = one_liner(lab, "a.half() if (a == 1.26).any() else a")
-    with pytest.raises(OpsweepError, match="malformed.*float16"):
+    with pytest.raises(OpsweepError, match=r"malformed.*float16"):
         accuracy(lab.template, subject, "float32", between=((1, 2),), workers=1)
 
 
