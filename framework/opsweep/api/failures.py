@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opsweep.api.arguments import Place, ResultFilter, check_above, selected_results
+from opsweep.credentials import hide_secrets
 from opsweep.errors import InputError
 from opsweep.isolation import Template
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from opsweep.store import Store
 
 log = logging.getLogger("opsweep")
+_SEARCH_SECONDS = 120
+"""For finding the earlier calls that the tests of one repro need."""
 _IDENTITY = ("run_id", "vector_id", "module", "suite", "params", "backend", "data_seed", "status", "message")
 
 
@@ -86,7 +89,9 @@ def explain(
         with selected_results(store, selected) as (opened, selection):
             failure = first_failure(opened, selection, "explain")
             device = device or Request.by_run(opened)[failure.run_id].device
-        return Explained(failure, explain(template, find_folder(sweeps), failure, device, timeout))
+            return Explained(
+                failure, explain(template, find_folder(sweeps), failure, device, timeout, opened)
+            )
 
 
 def shrink(
@@ -124,6 +129,7 @@ def reproduce(
     check_above(-1, limit=limit)
     with Template() as template, selected_results(store, selected) as (opened, selection):
         from opsweep.analysis.failures import find_failures
+        from opsweep.analysis.sequences import sequences_for
         from opsweep.modules import find_folder
         from opsweep.repro import write_repro
         from opsweep.runner import Request
@@ -135,8 +141,11 @@ def reproduce(
             log.warning(f"There are more than these {limit} failures; --limit 0 takes them all.")
             del failures[limit:]
         folder, beside = find_folder(sweeps), Path(output).parent if output and not issue else None
+        before, doubts = sequences_for(opened, template, folder, failures, _SEARCH_SECONDS)
+        for doubt in doubts:
+            log.warning(hide_secrets(doubt))
         repro = write_repro(
-            failures, folder, requests=Request.by_run(opened), beside=beside, template=template
+            failures, folder, requests=Request.by_run(opened), before=before, beside=beside, template=template
         )
         text = repro.source
         if issue:

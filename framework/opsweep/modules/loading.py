@@ -59,6 +59,11 @@ class Sweep:
     def declarative(self) -> bool:
         return not hasattr(self.module, "run")
 
+    @property
+    def has_own_code(self) -> bool:
+        """Whether it tests more than the backend's ops."""
+        return not self.declarative or hasattr(self.module, "kernel")
+
     def values(self, params: str) -> dict[str, Any]:
         """Fresh values for a stored vector."""
         values: dict[str, Any] = loads(params, self.objects)

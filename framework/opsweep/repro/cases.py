@@ -1,6 +1,7 @@
 """Choosing and writing the form of each test. This imports sweep modules, so it runs in a child."""
 
 import os
+import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from opsweep.backends import Backend, BackendOptions, get_backend
 from opsweep.backends.base import Script
 from opsweep.errors import OpsweepError
 from opsweep.inputs import resolve_scalar
-from opsweep.model import Result
+from opsweep.model import Result, Task
 from opsweep.modules import SweepFolder, load_sweep, seed_everything
 from opsweep.modules.folder import bundled_folder
 from opsweep.modules.neighbours import hides_a_library
@@ -30,6 +31,8 @@ class Target(Struct, frozen=True):
     device: str | None = None
     timeout: float | None = None
     """The run's own, which replaced the module's."""
+    earlier: tuple[Task, ...] = ()
+    """What must run before it."""
 
     @property
     def fatal(self) -> bool:
@@ -45,6 +48,8 @@ class Writer:
 
     def case(self, failure: Target) -> Case:
         """A test without opsweep where the backend and the values allow it; else one that calls `replay`."""
+        if failure.earlier:
+            return self._replay(failure)
         with suppress(Exception):  # whatever is wrong, the replay will meet it as the run did
             backend = get_backend(failure.result.backend, BackendOptions(failure.device))
             write = self._declarative if self._sweep.declarative else self._with_run
@@ -108,25 +113,25 @@ class Writer:
     def _replay(self, failure: Target, names_its_op: bool = False) -> Case:
         result = failure.result
         case = Case(result, imports={"from opsweep.repro import replay"})
-        # Stored text stands for the values that only their module, or a missing library, can rebuild.
-        params = repr(result.params)
-        with suppress(OpsweepError):
-            arguments, needs = sources(result.params)
-            if "lookup" not in needs:
-                params = "\n".join(
-                    ["{", *(f"    {name!r}: {text}," for name, text in arguments.items()), "}"]
-                )
-                case.imports |= {f"import {library}" for library in needs}
+        params = _params_source(case, result.params)
         keywords: dict[str, Any] = {"data_seed": result.data_seed or 0, "backend": result.backend}
         keywords |= {"device": failure.device} if failure.device else {}
-        place = []
-        alone = names_its_op and not (failure.fatal or self._has_fixture)
+        place, apart = [], failure.fatal or bool(failure.earlier)
+        alone = names_its_op and not (apart or self._has_fixture)
         if not alone or params == repr(result.params):
             keywords["module"] = self._name
             if not self._folder.path.samefile(bundled_folder()):
                 place = [f"sweeps={self._constant(case)}"]
-            if failure.fatal:
+            if apart:
                 keywords["timeout"] = self._timeout(failure)
+        if failure.earlier:
+            pairs = [
+                statement("", [_params_source(case, each.vector.params), str(each.data_seed)])
+                for each in failure.earlier
+            ]
+            place.append(
+                "\n".join(["after=[", *(textwrap.indent(f"{each},", "    ") for each in pairs), "]"])
+            )
         case.body.append(statement("replay", [f"params={params}", *place], keywords))
         return case
 
@@ -178,6 +183,16 @@ class Writer:
             case.apart = seconds + STARTUP_SECONDS
             case.imports.add("import faulthandler")
             case.body.append(f"faulthandler.dump_traceback_later({seconds:g}, exit=True)")
+
+
+def _params_source(case: Case, params: str) -> str:
+    """Stored text stands for the values that only their module, or a missing library, can rebuild."""
+    with suppress(OpsweepError):
+        arguments, needs = sources(params)
+        if "lookup" not in needs:
+            case.imports |= {f"import {library}" for library in needs}
+            return "\n".join(["{", *(f"    {name!r}: {text}," for name, text in arguments.items()), "}"])
+    return repr(params)
 
 
 def _needs_checks(result: Result) -> bool:

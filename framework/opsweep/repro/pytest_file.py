@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from opsweep.errors import InputError
 from opsweep.isolation import ChildFailed, Template, call
-from opsweep.model import Result
+from opsweep.model import Result, Task
 from opsweep.modules import SweepFolder
 from opsweep.repro.cases import STARTUP_SECONDS, Target, write_cases
 from opsweep.repro.document import assemble
@@ -24,6 +24,7 @@ def write_repro(
     folder: SweepFolder,
     *,
     requests: Mapping[str, Request] | None = None,
+    before: Mapping[Result, Sequence[Task]] | None = None,
     beside: Path | None = None,
     template: Template | None = None,
 ) -> Repro:
@@ -31,11 +32,15 @@ def write_repro(
 
     `requests` holds what each run was asked for, by its id, for its device and timeout. `beside` is the
     folder that the file will be in. Sweep modules are imported in a child, never in this process.
+    `before` holds the vectors that a result's test must run first.
     """
     by_module: dict[str, list[Target]] = {}
     for result in results:
         request = (requests or {}).get(result.run_id, Request())
-        by_module.setdefault(result.module, []).append(Target(result, request.device, request.timeout))
+        earlier = tuple((before or {}).get(result, ()))
+        by_module.setdefault(result.module, []).append(
+            Target(result, request.device, request.timeout, earlier)
+        )
     beside, cases = beside and beside.resolve(), []
     with ExitStack() as stack:
         template = template or stack.enter_context(Template())

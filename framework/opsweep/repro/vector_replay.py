@@ -1,6 +1,7 @@
 """What a generated test calls where it needs opsweep: for a model backend, or a module's own `run`."""
 
 import os
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
@@ -23,6 +24,7 @@ def replay(
     module: str | None = None,
     sweeps: str | os.PathLike[str] | None = None,
     timeout: float | None = None,
+    after: Sequence[tuple[dict[str, Any] | str, int]] = (),
 ) -> None:
     """Run one vector, and raise unless it passes.
 
@@ -31,13 +33,16 @@ def replay(
         module: the sweep module, in the folder `sweeps` or else among the bundled suites. A vector
             that names a catalog op needs none.
         timeout: run the module in a process of its own, so that a crash or a hang only fails the test.
+        after: the values and the data seed of each vector to run first. Their verdicts don't count.
     """
     __tracebackhide__ = True
-    text, options = params if isinstance(params, str) else dumps(params), BackendOptions(device)
     if module is None and timeout is not None:
         raise InputError("a timeout needs a module")
-    task = Task(Vector(vector_id(module or "", "", text), module or "", "", text), data_seed)
-    outcome = _run(task, find_folder(sweeps or bundled_folder()), backend, options, timeout)
+    tasks = []
+    for values, seed in (*after, (params, data_seed)):
+        text = values if isinstance(values, str) else dumps(values)
+        tasks.append(Task(Vector(vector_id(module or "", "", text), module or "", "", text), seed))
+    outcome = _run(tasks, find_folder(sweeps or bundled_folder()), backend, BackendOptions(device), timeout)
     if outcome.status == "NOT_RUN":
         raise Unsupported(f"the vector did not run: {outcome.message}")
     if outcome.status != "PASS":
@@ -45,18 +50,18 @@ def replay(
 
 
 def _run(
-    task: Task, folder: SweepFolder, backend: str, options: BackendOptions, timeout: float | None
+    tasks: list[Task], folder: SweepFolder, backend: str, options: BackendOptions, timeout: float | None
 ) -> Result:
     __tracebackhide__ = True
     if timeout is not None:
         with Template() as template:
             replayer = Replayer(
-                template, folder, task.vector.module, backend, options, timeout=timeout, workers=1
+                template, folder, tasks[0].vector.module, backend, options, timeout=timeout, workers=1
             )
             with closing(replayer):
-                return replayer.run([task])[0]
+                return replayer.run_afresh(tasks)
     with closing(Executor.for_replay(folder, backend, options.device)) as executor, executor.visiting():
-        result = executor.run(task)
+        *_, result = map(executor.run, tasks)
     if isinstance(executor.error, Exception):
         raise executor.error  # with its own frames, for --pdb
     return result

@@ -118,8 +118,8 @@ class Executor:
             device = next(iter(get_backend(backend, BackendOptions(device)).devices() or ()), device)
         return cls(Job(folder, backend, BackendOptions(device)))
 
-    def run(self, task: Task) -> Result:
-        """Raises `SetupFailed` if the module or the device is not to be had."""
+    def run(self, task: Task, calls: tuple[int, ...] = ()) -> Result:
+        """Raises `SetupFailed` if the module or the device is not to be had. `calls` replace the job's."""
         self.error = None
         if task.vector.invalid is not None:
             return self._job.not_run(task, task.vector.invalid, self._arch)
@@ -129,11 +129,11 @@ class Executor:
             self._watch(Activity.IDLE, 0)
             return self._job.result(task, self._outcome_of(error), self._arch)
         start = time.perf_counter()
-        # A profiler would add up all the calls.
-        outcome = self._attempt(sweep, task, checked=self._job.perf or not self._job.options.device_perf)
+        is_profiled = self._job.options.device_perf and not self._job.perf  # All its calls would be added up.
+        outcome = self._attempt(sweep, task, None if is_profiled else calls or self._job.calls)
         if self._job.perf and outcome.status == "PASS":
             start = time.perf_counter()
-            timed = self._attempt(sweep, task, checked=False)
+            timed = self._attempt(sweep, task, None)
             outcome = replace(timed, extra={**(outcome.extra or {}), **(timed.extra or {})})
         elif self._job.perf:
             outcome = replace(outcome, e2e_ms=None)  # it wasn't warmed up
@@ -211,13 +211,14 @@ class Executor:
         except Exception as error:
             raise SetupFailed(f"{failure}: {_describe(error)}", activity) from error
 
-    def _attempt(self, sweep: Sweep, task: Task, checked: bool) -> Outcome:
+    def _attempt(self, sweep: Sweep, task: Task, calls: tuple[int, ...] | None) -> Outcome:
+        """Without `calls` there is one, and no guards, for its time."""
         self._call_number = 1
         self.compared.clear()
         self._enter("inputs" if sweep.declarative else "kernel")
         try:
             with self._guard:
-                outcome = self._call(sweep, task, checked)
+                outcome = self._call(sweep, task, calls)
         except (KeyboardInterrupt, bdb.BdbQuit):
             raise
         except BaseException as error:
@@ -238,7 +239,7 @@ class Executor:
         self._call_number = number
         seed_everything(seed)
 
-    def _call(self, sweep: Sweep, task: Task, checked: bool) -> Outcome:
+    def _call(self, sweep: Sweep, task: Task, calls: tuple[int, ...] | None) -> Outcome:
         vector = task.vector
         if self._job.revalidate and (reason := sweep.why_invalid(vector.suite, sweep.values(vector.params))):
             return Outcome("NOT_RUN", "invalid", reason)
@@ -246,7 +247,6 @@ class Executor:
         if sweep.declarative:
             from opsweep.trial import run_trial
 
-            calls = self._job.calls if checked else (1,)
             return run_trial(
                 values,
                 task.data_seed,
@@ -255,8 +255,8 @@ class Executor:
                 sweep.module,
                 self._enter,
                 begin=self._begin,
-                calls=calls,
-                guarded=checked,
+                calls=calls or (1,),
+                guarded=calls is not None,
             )
         if self._takes_device:
             values.setdefault("device", self.device)

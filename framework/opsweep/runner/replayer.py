@@ -1,12 +1,16 @@
 """Running vectors of one module again and again, isolated and without a store, for the analyses."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+
+from msgspec.structs import replace
 
 from opsweep.backends import BackendOptions
 from opsweep.errors import InputError
 from opsweep.generation import describe_modules
 from opsweep.isolation import Template
 from opsweep.model import Result, Task
+from opsweep.model.failure import CALLS
 from opsweep.modules import SweepFolder
 from opsweep.runner.job import Job
 from opsweep.runner.pool import Pool
@@ -30,7 +34,7 @@ class Replayer:
         if described.errors:
             raise InputError(str(described.errors[0]))
         self.module = described.modules[module]
-        job = Job(
+        self._job = Job(
             folder,
             choose_backend(backend, self.module, folder),
             options or BackendOptions(),
@@ -39,13 +43,23 @@ class Replayer:
             revalidate=True,
             whole_machine=self.module.has_fixture,
         )
-        self._pool = Pool(job, template, workers)
+        self._template, self._pool = template, Pool(self._job, template, workers)
 
     def run(self, tasks: Iterable[Task]) -> list[Result]:
         """A result for each task, in their order. Two tasks of one vector must differ in `repeat`."""
-        tasks = list(tasks)
-        found = {(each.vector_id, each.repeat): each for batch in self._pool.run(tasks) for each in batch}
-        return list(with_storable_text([found[task.vector.id, task.repeat] for task in tasks]))
+        return _results(self._pool, list(tasks))
+
+    def run_afresh(self, tasks: Sequence[Task], calls: tuple[int, ...] = CALLS) -> Result:
+        """The result of the last task, when they run one after another in a new worker."""
+        with closing(Pool(replace(self._job, calls=calls), self._template, 1)) as pool:
+            return _results(
+                pool, [replace(task, repeat=at) for at, task in enumerate(reversed(tasks))][::-1]
+            )[-1]
 
     def close(self) -> None:
         self._pool.close()
+
+
+def _results(pool: Pool, tasks: list[Task]) -> list[Result]:
+    found = {(each.vector_id, each.repeat): each for batch in pool.run(tasks) for each in batch}
+    return list(with_storable_text([found[task.vector.id, task.repeat] for task in tasks]))

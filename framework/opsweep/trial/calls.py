@@ -59,15 +59,14 @@ def run_trial(
 
     `begin` hears of each of the `calls`, and of the seed for a module's `inputs`.
     """
-    skipped = _skipped_checks(module)
-    if not (getattr(module, "kernel", None) or backend.holds_state):
-        skipped = _CHECKS
-    trial = _Trial(params, data_seed, module, backend, device, enter, guarded and "memory" not in skipped)
+    checks = checks_of(module, backend)
+    calls = calls if "state" in checks else calls[:1]
+    trial = _Trial(params, data_seed, module, backend, device, enter, guarded and "memory" in checks)
     outcome = None
-    for number in calls[:1] if "state" in skipped else calls:
+    for number in calls:
         begin(number, seed_of(number, data_seed))
         try:
-            found = trial.call(number, number != calls[-1] and "state" not in skipped)
+            found = trial.call(number, number != calls[-1])
         except planner.Invalid as error:
             return outcome or Outcome("NOT_RUN", "invalid", str(error))
         if found.status != "PASS":
@@ -101,14 +100,18 @@ def draw_for(number: int, plan: Plan) -> Call:
     return draw(dataclasses.replace(plan, data_seed=seed_of(number, plan.data_seed)) if number > 1 else plan)
 
 
-def _skipped_checks(module: ModuleType | None) -> Sequence[str]:
+def poison_of(number: int) -> int:
+    return HUGE if number == 2 else NAN
+
+
+def checks_of(module: ModuleType | None, backend: Backend) -> set[str]:
     names = getattr(module, "SKIP_CHECKS", ())
     if not isinstance(names, list | tuple):
         raise InputError(f'`SKIP_CHECKS` must be a list of names, such as ["state"], not {names!r:.60}')
     for name in names:
         if name not in _CHECKS:
             raise unknown("check", name, _CHECKS, "in `SKIP_CHECKS`")
-    return names
+    return set(_CHECKS) - set(names) if getattr(module, "kernel", None) or backend.holds_state else set()
 
 
 class _Earlier(NamedTuple):
@@ -144,7 +147,7 @@ class _Trial:
             self._data = self._prepare(number)
         assert self._data is not None
         call, expected = self._data
-        poison = HUGE if number == 2 else NAN
+        poison = poison_of(number)
         execution = self._execute(call, poison)
         if (
             repeated
@@ -186,7 +189,7 @@ class _Trial:
 
     def _execute(self, call: Call, poison: int) -> Execution:
         if self._guarded:
-            call = _among(call, poison)
+            call = under_guard(call, poison)
         # What a kernel adds to a cache or a layer that `inputs` made is no state of its own.
         if changeable := {name: each for name, each in call.kwargs.items() if isinstance(each, _CHANGEABLE)}:
             fresh = {name: _fresh(each) for name, each in changeable.items()}
@@ -251,8 +254,8 @@ def _fresh(value: Any) -> Any:
     return copy.deepcopy(value) if isinstance(value, torch.nn.Module) else copy.copy(value)
 
 
-def _among(call: Call, poison: int) -> Call:
-    """The call under guard. A buffer for its result starts as any empty one does."""
+def under_guard(call: Call, poison: int) -> Call:
+    """A buffer for the result starts as any empty one does."""
     last = call.operands[-1]
     if last.name == OUT and not FORMATS[last.dtype].is_block:
         last = dataclasses.replace(last, stored=poisoned(last.shape, last.stored.dtype, poison + EMPTY))

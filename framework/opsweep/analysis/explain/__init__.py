@@ -1,4 +1,4 @@
-"""Where a failure's error comes from: the inputs' format, the output's, tile padding, or the kernel.
+"""Where a failure's error comes from: the inputs' format, the output's, padding, the kernel, or its state.
 
 The replay runs in a worker, since a kernel may crash, so this module imports neither torch nor numba.
 """
@@ -6,14 +6,30 @@ The replay runs in a worker, since a kernel may crash, so this module imports ne
 import time
 from collections.abc import Sequence
 
-from opsweep.analysis.explain.records import Block, Cause, Element, Explanation, Stage
+from msgspec.structs import replace
+
+from opsweep.analysis.explain.records import (
+    Block,
+    Cause,
+    Earlier,
+    Element,
+    Explanation,
+    Stage,
+    disagreeing,
+    how_it_ends,
+)
+from opsweep.analysis.sequences import Finding, OutOfTime, has_a_past, searching
 from opsweep.backends import get_backend
+from opsweep.credentials import hide_secrets
 from opsweep.errors import InputError, OpsweepError
 from opsweep.isolation import ChildFailed, Template, call
-from opsweep.model import Result
+from opsweep.model import Result, Task
 from opsweep.modules import SweepFolder
+from opsweep.runner import Request
+from opsweep.store import Store
+from opsweep.values import plain
 
-__all__ = ["Block", "Cause", "Element", "Explanation", "Stage", "explain", "explain_all"]
+__all__ = ["Block", "Cause", "Earlier", "Element", "Explanation", "Stage", "explain", "explain_all"]
 
 TIMEOUT = 120.0
 Answer = Explanation | OpsweepError
@@ -25,9 +41,10 @@ def explain(
     result: Result,
     device: str | None = None,
     timeout: float = TIMEOUT,
+    store: Store | None = None,
 ) -> Explanation:
     """Replay one failure and split its error. `device` is the `--device` to replay it on."""
-    (answer,) = explain_all(template, folder, [result], device, timeout)
+    (answer,) = explain_all(template, folder, [result], device, timeout, store)
     if isinstance(answer, OpsweepError):
         raise answer
     return answer
@@ -39,8 +56,12 @@ def explain_all(
     results: Sequence[Result],
     device: str | None = None,
     timeout: float = TIMEOUT,
+    store: Store | None = None,
 ) -> list[Answer]:
-    """For each result, its explanation or why there is none. `timeout` is for all of them together."""
+    """For each result, its explanation or why there is none. `timeout` is for all of them together.
+
+    `store` holds the vectors that ran before them. Without it, only a vector's own calls are tried.
+    """
     answers: dict[int, Answer] = {}
     batches: dict[tuple[str, ...], list[int]] = {}
     for at, result in enumerate(results):
@@ -57,9 +78,47 @@ def explain_all(
         template.preload(["opsweep.analysis.explain.worker:warm_up"])
     deadline = time.monotonic() + timeout
     for places in batches.values():
-        found = _in_worker(template, folder, [results[at] for at in places], device, deadline)
-        answers.update(zip(places, found, strict=True))
+        while places:
+            found = _in_worker(template, folder, [results[at] for at in places], device, deadline)
+            answers.update(zip(places, found, strict=False))
+            places = places[len(found) :]
+    for at, result in enumerate(results):
+        if isinstance(answer := answers[at], Explanation) and _needs_a_search(result, answer):
+            asked = replace(Request.by_run(store)[result.run_id] if store else Request(), device=device)
+            try:
+                with searching(template, folder, result, asked, deadline) as search:
+                    answers[at] = _after_search(result, answer, search.find(store))
+            except OpsweepError as error:
+                answers[at] = _unsearched(answer, error)
     return [answers[at] for at in range(len(results))]
+
+
+def _needs_a_search(result: Result, answer: Explanation) -> bool:
+    """The worker replays neither a crash nor a hang, nor a module for which another backend stands in."""
+    stood_in = get_backend(result.backend).stand_in and not answer.worst
+    unreplayed = answer.cause == "kernel" and (result.kind in ("crash", "timeout") or stood_in)
+    return has_a_past(result) and bool(answer.cause == "unknown" or unreplayed)
+
+
+def _unsearched(answer: Explanation, error: OpsweepError) -> Explanation:
+    note = f"Whether an earlier call causes it is untested: {hide_secrets(str(error))}."
+    if isinstance(error, OutOfTime) and answer.cause != "unknown":
+        return Explanation("unknown", note, answer.perfect_kernel_passes, notes=answer.notes)
+    return replace(answer, notes=(*answer.notes, note))
+
+
+def _after_search(result: Result, answer: Explanation, finding: Finding) -> Explanation:
+    now, notes = hide_secrets(how_it_ends(finding.alone)), (finding.doubt,) if finding.doubt else ()
+    if finding.earlier is None:
+        return replace(disagreeing(now), notes=notes) if finding.doubt else answer
+    tasks = finding.earlier or (Task(result.vector, result.data_seed or 0),)
+    sequence = tuple(map(Earlier.of, tasks))
+    if not finding.earlier:
+        after = "the vector's own earlier calls"
+    else:
+        after = f"vector {sequence[0].vector_id}" if len(tasks) == 1 else f"{len(tasks):,} other vectors"
+    summary = f"An earlier call causes it: alone it {now.removesuffix(' now')}, and after {after} it fails as on record."
+    return Explanation("state", summary, answer.perfect_kernel_passes, notes=notes, sequence=sequence)
 
 
 def _check(folder: SweepFolder, result: Result) -> None:
@@ -79,6 +138,7 @@ def _check(folder: SweepFolder, result: Result) -> None:
 def _in_worker(
     template: Template, folder: SweepFolder, results: list[Result], device: str | None, deadline: float
 ) -> list[Answer]:
+    """The answers for the first of the results, and for as many more as may share its worker."""
     if (left := deadline - time.monotonic()) <= 0:
         return [InputError("there was no time left to replay the vector") for _ in results]
     try:
@@ -87,10 +147,8 @@ def _in_worker(
         failure = ChildFailed(f"the replay of vector {results[0].vector_id} {error}")
     except OpsweepError as error:
         return [error for _ in results]
-    if len(results) == 1:
-        return [failure]
     # One of them took the worker down, and must not cost the others their answers.
-    return [_in_worker(template, folder, [each], device, deadline)[0] for each in results]
+    return [failure] if len(results) == 1 else _in_worker(template, folder, results[:1], device, deadline)
 
 
 def _serve(folder: SweepFolder, results: list[Result], device: str | None) -> list[Answer]:

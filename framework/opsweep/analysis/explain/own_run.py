@@ -7,7 +7,7 @@ import torch
 from msgspec.structs import replace
 
 from opsweep.analysis.explain.evidence import Evidence
-from opsweep.analysis.explain.records import Cause, Explanation, Stage, summarise
+from opsweep.analysis.explain.records import Cause, Explanation, Stage, disagreeing, how_it_ends, summarise
 from opsweep.comparison import Scene, elementwise_errors, judge
 from opsweep.errors import InputError
 from opsweep.formats import FORMATS
@@ -16,7 +16,6 @@ from opsweep.model.outcome import Source
 from opsweep.runner import Executor
 
 _SOURCES: tuple[Source, ...] = get_args(Source)
-PASSES_NOW = "it passes now, so its module or kernel has changed since the run, or the failure is flaky"
 
 
 def what_happened(result: Result) -> str:
@@ -41,7 +40,7 @@ def with_a_stand_in(executor: Executor, task: Task, result: Result) -> Explanati
             "kernel", summarise("kernel", "", passes or None), passes, notes=(what_happened(result),)
         )
     if result.backend == executor.backend.name and not perfect.failed:
-        raise InputError(PASSES_NOW)
+        return disagreeing("passes now")
     stages = [Stage(name, not each.failed, each.pcc) for name, each in zip(_SOURCES, runs[1:], strict=True)]
     stages.append(Stage("kernel", False, result.pcc))
     # A reference that is taken from the stored inputs fits only once they are rounded.
@@ -75,8 +74,10 @@ def with_its_comparison(executor: Executor, task: Task, result: Result) -> Expla
     if result.kind in ("crash", "timeout"):
         return Explanation("kernel", summarise("kernel", "", None), None, notes=(what_happened(result),))
     replayed = executor.run(task)
-    if not replayed.failed:
-        raise InputError(PASSES_NOW if replayed.status != "NOT_RUN" else replayed.message)
+    if replayed.status == "NOT_RUN":
+        raise InputError(replayed.message)
+    if not replayed.failed or replayed.kind != result.kind:
+        return disagreeing(how_it_ends(replayed))
     for verdict, scene in executor.compared:
         if scene is None:
             malformed = f"Its result is malformed: {verdict.message}"

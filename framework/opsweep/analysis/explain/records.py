@@ -5,9 +5,12 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from opsweep.model.outcome import Source
+from opsweep.analysis.signature import quote
+from opsweep.model import Outcome, Result, Task
+from opsweep.model.outcome import PASSES, Source
+from opsweep.values import plain
 
-Cause = Literal[Source, "kernel"]
+Cause = Literal[Source, "kernel", "state", "unknown"]
 
 
 class Stage(Struct, frozen=True):
@@ -41,6 +44,18 @@ class Block(Struct, frozen=True):
     elements: tuple[Element, ...]
 
 
+class Earlier(Struct, frozen=True):
+    """A vector that must run before the failing call. It is the failing vector itself if its own calls do."""
+
+    vector_id: str
+    params: dict[str, Any]
+    data_seed: int
+
+    @classmethod
+    def of(cls, task: Task) -> "Earlier":
+        return cls(task.vector.id, plain(task.vector.params), task.data_seed)
+
+
 class Explanation(Struct, frozen=True):
     cause: Cause
     summary: str
@@ -53,10 +68,22 @@ class Explanation(Struct, frozen=True):
     notes: tuple[str, ...] = ()
     worst: tuple[Element, ...] = ()
     block: Block | None = None
+    sequence: tuple[Earlier, ...] = ()
+    """For the cause `state`, the shortest that brings the failure back."""
 
     def record(self) -> dict[str, Any]:
         fields: dict[str, Any] = msgspec.to_builtins(self)
         return fields
+
+
+def how_it_ends(result: Result | Outcome) -> str:
+    return "passes now" if result.status in PASSES else f'ends with "{quote(result.message)}"'
+
+
+def disagreeing(now: str) -> Explanation:
+    """`now` says what the replay did, in place of failing as on record."""
+    summary = f"Run alone, it {now}: its module or kernel has changed since the run, or the failure is flaky."
+    return Explanation("unknown", summary, None)
 
 
 def summarise(cause: Cause, dtype: str, perfect_passes: bool | None) -> str:

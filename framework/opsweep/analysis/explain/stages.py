@@ -10,11 +10,9 @@ from torch import Tensor
 
 from opsweep import trial
 from opsweep.analysis.explain.evidence import Evidence
-from opsweep.analysis.explain.own_run import PASSES_NOW
-from opsweep.analysis.explain.records import Cause, Explanation, Stage, summarise
+from opsweep.analysis.explain.records import Cause, Explanation, Stage, disagreeing, how_it_ends, summarise
 from opsweep.backends import Backend, Execution, Perfect
 from opsweep.comparison import compare
-from opsweep.errors import InputError
 from opsweep.formats import FORMATS
 from opsweep.model import Comparison, Failure, Result
 from opsweep.model.outcome import outcome_of
@@ -81,8 +79,8 @@ def without_device(perfect: PerfectKernel, result: Result) -> Explanation:
 def split(perfect: PerfectKernel, execution: Execution, result: Result) -> Explanation:
     judged = judge_in_detail(perfect.call, perfect.expected, execution, perfect.backend)
     outcome = outcome_of([each.verdict for each in judged])
-    if outcome.failure is None:
-        raise InputError(PASSES_NOW)
+    if outcome.failure is None or result.kind == "exception":
+        return disagreeing(how_it_ends(outcome))
     if not all(each.scene for each in judged):
         what = "It" if outcome.kind == "memory" else "Its result is malformed:"
         return without_values(perfect, f"{what} {outcome.message}")
@@ -99,7 +97,7 @@ def _differs(replayed: Failure, recorded: Failure | None) -> bool:
     """A result that was imported, or stored by an earlier release, has no counts."""
     if recorded is None or recorded.size is None:
         return recorded is not None and recorded.symptom not in ("reported", replayed.symptom)
-    return recorded != replayed
+    return replace(recorded, call=None) != replayed
 
 
 def _split(perfect: PerfectKernel, judged: list[Judged]) -> Explanation:

@@ -9,24 +9,28 @@ from msgspec.structs import replace
 
 from opsweep import comparison, trial
 from opsweep.analysis.explain import own_run, stages
-from opsweep.analysis.explain.records import Explanation
+from opsweep.analysis.explain.records import Explanation, disagreeing, how_it_ends
+from opsweep.analysis.sequences import failing_call, is_alike
 from opsweep.credentials import hide_secrets
 from opsweep.errors import InputError, OpsweepError
+from opsweep.memory.host_allocator import host_allocator
 from opsweep.model import Result, Task
 from opsweep.modules import SweepFolder, seed_everything
 from opsweep.runner import Executor
 from opsweep.runner.executor import SetupFailed
+from opsweep.trial.calls import checks_of, draw_for, poison_of, seed_of, under_guard
 
 
 def warm_up() -> None:
     comparison.warm_up()
+    host_allocator()
     comparison.elementwise_errors(torch.ones(1), torch.ones(1), "float32")
 
 
 def explain_here(
     folder: SweepFolder, results: list[Result], device: str | None
 ) -> list[Explanation | OpsweepError]:
-    """The results share a backend and an architecture."""
+    """The results share a backend and an architecture. It stops after one that may have left state behind."""
     answers: list[Explanation | OpsweepError] = []
     with ExitStack() as stack:
 
@@ -42,6 +46,12 @@ def explain_here(
                 answers.append(replace(found, summary=hide_secrets(found.summary), notes=notes))
             except OpsweepError as error:
                 answers.append(InputError(f"can't explain vector {result.vector_id}: {error}"))
+                break
+            if (
+                executor(result.backend).load(result.module).has_own_code
+                or executor(result.backend).backend.holds_state
+            ):
+                break
     return answers
 
 
@@ -69,19 +79,30 @@ def _declarative(executor: Executor, task: Task, result: Result) -> Explanation:
             executor.set_up(result.module)
     except SetupFailed as error:
         absent = error
-    seed_everything(task.data_seed)
-    call = trial.draw(trial.plan(sweep.values(result.params), task.data_seed, sweep.module))
+    number = failing_call(result)
+    seed_everything(seed_of(number, task.data_seed))
+    call = draw_for(number, trial.plan(sweep.values(result.params), task.data_seed, sweep.module))
     perfect = stages.PerfectKernel(call, backend)
     if gave_nothing:
         return stages.without_values(perfect, own_run.what_happened(result))
     if absent:
         found = stages.without_device(perfect, result)
         return replace(found, notes=(*found.notes, f"The kernel was not replayed: {absent}"))
+    if result.kind == "memory":
+        replayed = executor.run(task, (number,))
+        if not is_alike(result, replayed):
+            return disagreeing(how_it_ends(replayed))
+        return stages.without_values(perfect, f"It {replayed.message}")
+    if "memory" in checks_of(sweep.module, backend):
+        call = under_guard(call, poison_of(number))
     try:
         execution = trial.execute(call, backend, executor.device)
     except OpsweepError:
         raise
     except Exception as error:
         first_line = str(error).strip().partition("\n")[0]
-        return stages.without_values(perfect, f"It raises {type(error).__name__}: {first_line}")
+        what = f"raises {type(error).__name__}: {first_line}"
+        return (
+            stages.without_values(perfect, f"It {what}") if result.kind == "exception" else disagreeing(what)
+        )
     return stages.split(perfect, execution, result)

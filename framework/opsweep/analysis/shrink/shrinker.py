@@ -3,14 +3,16 @@
 import inspect
 import json
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from opsweep import query
-from opsweep.analysis.explain import Explanation, explain_all
+from opsweep.analysis.explain import Earlier, Explanation, explain_all
+from opsweep.analysis.sequences import OutOfTime, Search, has_a_past, is_alike, searching, task_like
 from opsweep.analysis.shrink.simpler import Params, Simplifier
 from opsweep.analysis.signature import INACCURATE, judged_by_pcc, quote, signature
 from opsweep.backends import BackendOptions, get_backend
@@ -21,7 +23,7 @@ from opsweep.modules import SweepFolder, load_sweep
 from opsweep.runner import Replayer, Request
 from opsweep.runner.executor import SETUP_TIMEOUT
 from opsweep.store import Store
-from opsweep.values import data_seed, dumps, plain, vector_id
+from opsweep.values import data_seed, dumps, plain
 
 TRIES, SECONDS = 1000, 300.0
 _SEEDS = 3
@@ -38,6 +40,8 @@ class Shrunk(Struct, frozen=True):
     stopped: str
     """`minimal`, `tries` or `time`."""
     cause: str | None
+    sequence: tuple[Earlier, ...] = ()
+    """For the cause `state`, the other vectors that must run before it."""
 
     def record(self) -> dict[str, Any]:
         whole = query.result_record(self.result)
@@ -54,6 +58,7 @@ class Shrunk(Struct, frozen=True):
         )
         return {name: whole[name] for name in names} | {
             "cause": self.cause,
+            "sequence": to_builtins(list(self.sequence)),
             "original_vector_id": self.original.vector_id,
             "original_params": plain(self.original.params),
             "tries": self.tries,
@@ -75,29 +80,81 @@ def shrink(
     """Find the simplest vector that fails with the same signature and cause, and store it."""
     deadline = time.monotonic() + seconds
     asked = Request.by_run(store)[failure.run_id]
-    options = BackendOptions(device or asked.device, asked.watcher, asked.device_perf)
-    with closing(_Judge(template, folder, failure, options, timeout or asked.timeout)) as judge:
-        best = judge.confirm()
+    asked = replace(asked, device=device or asked.device, timeout=timeout or asked.timeout)
+    with ExitStack() as stack:
+        search = stack.enter_context(searching(template, folder, failure, asked, deadline))
+        earlier = search.find(store).earlier if has_a_past(failure) else None
+        judge: _Judge | _SequenceJudge
+        if earlier is None:
+            options = BackendOptions(asked.device, asked.watcher, asked.device_perf)
+            judge = stack.enter_context(closing(_Judge(template, folder, failure, options, asked.timeout)))
+            best = judge.confirm()
+        else:
+            judge, best = _SequenceJudge(search, failure), failure
         axes, counts = call(template, _axis_values, folder, failure.module, timeout=SETUP_TIMEOUT)
-        simplifier, seen, stopped = Simplifier(axes, counts), set[str](), ""
+        simplifier, seen, stopped = Simplifier(axes, counts), set[tuple[Task, ...]](), ""
+        tasks = (*(earlier or ()), Task(best.vector, best.data_seed or 0))
         while not stopped:
-            for candidate in simplifier.candidates(json.loads(best.params)):
-                if (params := json.dumps(candidate, separators=(",", ":"))) in seen:
+            for candidate in _simpler(simplifier, failure, tasks):
+                if candidate in seen:
                     continue
                 if len(seen) >= tries or time.monotonic() > deadline:
                     stopped = "tries" if len(seen) >= tries else "time"
                     break
-                seen.add(params)
-                if result := judge.attempt(params, best.data_seed or 0):
-                    best = result
+                seen.add(candidate)
+                if result := judge.attempt(candidate):
+                    best, tasks = result, (*candidate[:-1], Task(result.vector, result.data_seed or 0))
                     break
             else:
                 stopped = "minimal"
-    origin = plain(failure.extra or "{}").get("shrunk_from", failure.vector_id)
-    best = replace(best, run_id=failure.run_id, tag=failure.tag, extra=dumps({"shrunk_from": origin}))
+    extra = {"shrunk_from": plain(failure.extra or "{}").get("shrunk_from", failure.vector_id)}
+    if tasks[:-1]:
+        extra["sequence"] = [[each.vector.params, each.data_seed] for each in tasks[:-1]]
+    best = replace(best, run_id=failure.run_id, tag=failure.tag, extra=dumps(extra))
     if best.vector_id != failure.vector_id:
         query.put_shrunk(store, best)
-    return Shrunk(failure, best, len(seen), stopped, judge.cause)
+    return Shrunk(failure, best, len(seen), stopped, judge.cause, tuple(map(Earlier.of, tasks[:-1])))
+
+
+def _simpler(simplifier: Simplifier, failure: Result, tasks: tuple[Task, ...]) -> Iterator[tuple[Task, ...]]:
+    """Simpler sequences. The last task is the one that fails, and usually the only one."""
+    values: list[Params] = [json.loads(each.vector.params) for each in tasks]
+
+    def changed(at: int, params: Params) -> Task:
+        if params == values[at]:
+            return tasks[at]
+        return task_like(failure, json.dumps(params, separators=(",", ":")), tasks[at].data_seed)
+
+    for at in range(len(tasks) - 1):
+        yield tasks[:at] + tasks[at + 1 :]
+    for at in reversed(range(len(tasks))):
+        for candidate in simplifier.candidates(values[at]):
+            # A cache is hit only by a vector that is like the earlier one, so those that agree change together.
+            yield tuple(
+                changed(other, candidate if other == at else _following(each, values[at], candidate))
+                for other, each in enumerate(values)
+            )
+            yield (*tasks[:at], changed(at, candidate), *tasks[at + 1 :])
+
+
+def _following(params: Params, old: Params, new: Params) -> Params:
+    return {name: new.get(name, value) if old.get(name) == value else value for name, value in params.items()}
+
+
+class _SequenceJudge:
+    """Says whether a vector fails after others as the original does, and not alone."""
+
+    cause: str | None = "state"
+
+    def __init__(self, search: Search, failure: Result) -> None:
+        self._search, self._failure = search, failure
+
+    def attempt(self, tasks: tuple[Task, ...]) -> Result | None:
+        with suppress(OutOfTime):
+            result = self._search.run(tasks)
+            if is_alike(self._failure, result) and not is_alike(self._failure, self._search.alone(tasks[-1])):
+                return result
+        return None
 
 
 def _axis_values(folder: SweepFolder, module: str) -> tuple[dict[str, list[Any]], list[str]]:
@@ -156,9 +213,8 @@ class _Judge:
             "or the failure is flaky; run it again"
         )
 
-    def attempt(self, params: str, seed: int) -> Result | None:
-        module, suite = self._failure.module, self._failure.suite
-        vector = Vector(vector_id(module, suite, params), module, suite, params)
+    def attempt(self, tasks: tuple[Task, ...]) -> Result | None:
+        vector, seed = tasks[0].vector, tasks[0].data_seed
         for repeat in range(_SEEDS if self._failure.kind == "mismatch" else 1):
             result = self._run(vector, data_seed(vector.id, 0, repeat) if repeat else seed)
             if self._is_alike(result):

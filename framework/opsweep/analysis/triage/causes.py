@@ -1,5 +1,7 @@
 """A cause for each group, from replaying its examples."""
 
+import re
+
 from msgspec.structs import replace
 
 from opsweep.analysis.explain import TIMEOUT, Explanation, explain_all
@@ -34,7 +36,7 @@ def with_causes(
     answers: dict[Result, Explanation | OpsweepError] = {}
     for device, examples in by_device.items():
         answers.update(
-            zip(examples, explain_all(template, folder, list(examples), device, timeout), strict=True)
+            zip(examples, explain_all(template, folder, list(examples), device, timeout, store), strict=True)
         )
     explained = (_explained(group, answers) for group in found.groups[:limit])
     return replace(found, groups=(*explained, *found.groups[limit:]))
@@ -50,4 +52,19 @@ def _explained(group: Group, answers: dict[Result, Explanation | OpsweepError]) 
         for branch, example in group.branches
         if isinstance(other := answers[example], Explanation) and other.cause != answer.cause
     ]
+    if answer.cause == "state" and not others:
+        # Which vectors failed followed from their order, and so does whatever fits them.
+        title = re.sub(r"\bsometimes | when .*| on every vector$", "", group.title)
+        group = replace(
+            group,
+            title=f"{title} after earlier calls",
+            rule=None,
+            params=(),
+            precision=None,
+            recall=None,
+            branches=(),
+            symptoms=(),
+            repeatability="",
+            repeats="",
+        )
     return replace(group, cause=answer.cause, explanation=answer.summary + "".join(others))

@@ -43,6 +43,9 @@ def _show(record: Any) -> None:
     )
     click.echo()
     print_text("\n".join([record["summary"], *record["notes"]]))
+    if record["sequence"]:
+        click.echo("\nWhat must run before it")
+        print_table(record["sequence"], ["vector_id", "data_seed", "params"])
     if record["stages"]:
         click.echo()
         verdicts = {True: "pass", False: "fail", None: None}

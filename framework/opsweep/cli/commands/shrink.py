@@ -57,3 +57,6 @@ def _show(record: Any) -> None:
         for name, value in record["params"].items()
     ]
     print_table(rows, ["param", "now", "was"])
+    if record["sequence"]:
+        click.echo("\nWhat must run before it")
+        print_table(record["sequence"], ["vector_id", "data_seed", "params"])

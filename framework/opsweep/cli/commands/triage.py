@@ -60,7 +60,12 @@ def _show(records: Iterable[Any]) -> None:
             modules += f" and {len(group['modules']) - 3} more"
         fields = {
             "failures": f"{count:,}{expected} in {modules}",
-            "rule": group["rule"] or "none fits; `opsweep run --repeat 5` tells if data or chance decides",
+            "rule": group["rule"]
+            or (
+                None
+                if group["cause"] == "state"
+                else "none fits; `opsweep run --repeat 5` tells if data or chance decides"
+            ),
             "fit": group["rule"]
             and f"precision {percent(group['precision'])}, recall {percent(group['recall'])}",
             "symptoms": "\n".join(group["symptoms"]),
