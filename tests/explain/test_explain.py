@@ -187,8 +187,8 @@ def test_a_changed_module_gets_a_clear_message(sweep, project):
     file.write_text(file.read_text().replace("return -a", "return a * 50"))
     assert "has changed" in explain(*arguments).notes[-1]
     file.write_text(file.read_text().replace("return a * 50", "return a"))
-    with pytest.raises(InputError, match="passes now"):
-        explain(*arguments)
+    found = explain(*arguments)
+    assert (found.cause, "passes now" in found.summary) == ("unknown", True)
     file.unlink()
     with pytest.raises(InputError, match="unknown module 'case'"):
         explain(*arguments)

@@ -144,7 +144,7 @@ def test_repeat_tells_bad_data_from_flakiness(project):
     assert project.json("run", "--repeat", "20", "--workers", "1", status=1)[0]["total"] == 40
     results = project.json("query", "detail")
     assert len({each["data_seed"] for each in results}) == 40
-    reruns = {each["params"]["how"]: each["extra"]["reruns"] for each in results if each["extra"]}
+    reruns = {each["params"]["how"]: each["extra"]["reruns"] for each in results if "reruns" in each["extra"]}
     assert reruns == {"data": {"runs": 3, "failed": 3}, "flaky": {"runs": 3, "failed": 0}}
 
 

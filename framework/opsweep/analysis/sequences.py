@@ -26,7 +26,7 @@ class Finding(Struct, frozen=True):
     alone: Result
     """What the failing call gives as the first of its worker."""
     earlier: tuple[Task, ...] | None = None
-    """The vectors after which it fails; empty if its own earlier calls do. None if it is no matter of state."""
+    """The vectors that it needs before it; empty if its own calls do. None if nothing is needed, or helps."""
     doubt: str = ""
     """Why there is no sequence though it doesn't fail alone, or why the sequence may not be the shortest."""
 
@@ -51,7 +51,7 @@ def is_alike(failure: Result, result: Result) -> bool:
 
 
 def ran_before(store: Store, result: Result) -> list[Task]:
-    """What ran before it in its worker, oldest first. For a result of `shrink`, the sequence that it found."""
+    """What ran before it in its worker, oldest first. For a result of `shrink`, what that found."""
     extra = plain(result.extra or "{}")
     if "sequence" in extra:
         return [task_like(result, params, seed) for params, seed in extra["sequence"]]

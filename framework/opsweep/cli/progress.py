@@ -31,7 +31,7 @@ class ShownProgress(Progress):
     def __init__(self, bar: bool) -> None:
         self._wants_bar = bar and sys.stderr.isatty()
         self._bar: Any = None
-        self._total = self._done = self._failed = 0
+        self._total = self._done = self._failed = self._varying = 0
         self._started = self._logged = time.monotonic()
         self.first_not_run: dict[str | None, str] = {}
         """A reason for each kind of NOT_RUN."""
@@ -67,6 +67,8 @@ class ShownProgress(Progress):
                     self.first_not_run.setdefault(result.kind, result.message)
                 if result.kind == "module":
                     self._mistakes.setdefault(result.module, result.message)
+            elif result.message and '"varies":true' in result.extra:
+                self._varying += 1
         if self._bar:
             self._bar.update(0, completed=self._done, description=f"{self._failed:,} failed")
         elif (now := time.monotonic()) > self._logged + _LOG_SECONDS and self._done:
@@ -82,6 +84,8 @@ class ShownProgress(Progress):
         totals, run = report.totals, ["--run-id", report.run.id]
         counted = ", ".join(f"{totals[name]:,} {words}" for name, words in _WORDS.items() if totals[name])
         say(f"{counted or 'no results'} in {time.monotonic() - self._started:.1f} s")
+        if self._varying:
+            say(f"note: {self._varying:,} of the passes gave another result on a second, equal call")
         down = report.count(lambda each: each.kind == "infrastructure")
         if down:
             why = self.first_not_run.get("infrastructure", "a device was down")

@@ -66,7 +66,9 @@ class Replays:
             return found
         try:
             self._wait()
-            return with_causes(found, self._store, *self._ready, limit=MAX_CAUSES, timeout=self._seconds)
+            return with_causes(
+                found, self._store, *self._ready, limit=MAX_CAUSES, timeout=self._seconds, may_reset=False
+            )
         except OpsweepError as error:
             self.notes.append(f"The causes could not be found: {error}.")
             return found

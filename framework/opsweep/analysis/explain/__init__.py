@@ -18,8 +18,8 @@ from opsweep.analysis.explain.records import (
     disagreeing,
     how_it_ends,
 )
-from opsweep.analysis.sequences import Finding, OutOfTime, has_a_past, searching
-from opsweep.backends import get_backend
+from opsweep.analysis.sequences import Finding, has_a_past, searching
+from opsweep.backends import BackendOptions, get_backend
 from opsweep.credentials import hide_secrets
 from opsweep.errors import InputError, OpsweepError
 from opsweep.isolation import ChildFailed, Template, call
@@ -27,7 +27,6 @@ from opsweep.model import Result, Task
 from opsweep.modules import SweepFolder
 from opsweep.runner import Request
 from opsweep.store import Store
-from opsweep.values import plain
 
 __all__ = ["Block", "Cause", "Earlier", "Element", "Explanation", "Stage", "explain", "explain_all"]
 
@@ -57,10 +56,12 @@ def explain_all(
     device: str | None = None,
     timeout: float = TIMEOUT,
     store: Store | None = None,
+    may_reset: bool = True,
 ) -> list[Answer]:
     """For each result, its explanation or why there is none. `timeout` is for all of them together.
 
     `store` holds the vectors that ran before them. Without it, only a vector's own calls are tried.
+    A search for earlier calls may hang a device and reset it, so without `may_reset` it takes none.
     """
     answers: dict[int, Answer] = {}
     batches: dict[tuple[str, ...], list[int]] = {}
@@ -86,10 +87,12 @@ def explain_all(
         if isinstance(answer := answers[at], Explanation) and _needs_a_search(result, answer):
             asked = replace(Request.by_run(store)[result.run_id] if store else Request(), device=device)
             try:
+                if not may_reset and get_backend(result.backend, BackendOptions(device)).resource != "CPU":
+                    raise InputError("that would take a device; `opsweep explain` does it")
                 with searching(template, folder, result, asked, deadline) as search:
                     answers[at] = _after_search(result, answer, search.find(store))
             except OpsweepError as error:
-                answers[at] = _unsearched(answer, error)
+                answers[at] = _unsearched(result, answer, error)
     return [answers[at] for at in range(len(results))]
 
 
@@ -100,11 +103,11 @@ def _needs_a_search(result: Result, answer: Explanation) -> bool:
     return has_a_past(result) and bool(answer.cause == "unknown" or unreplayed)
 
 
-def _unsearched(answer: Explanation, error: OpsweepError) -> Explanation:
+def _unsearched(result: Result, answer: Explanation, error: OpsweepError) -> Explanation:
     note = f"Whether an earlier call causes it is untested: {hide_secrets(str(error))}."
-    if isinstance(error, OutOfTime) and answer.cause != "unknown":
+    if result.kind in ("crash", "timeout"):
         return Explanation("unknown", note, answer.perfect_kernel_passes, notes=answer.notes)
-    return replace(answer, notes=(*answer.notes, note))
+    return replace(answer, notes=(note, *answer.notes))
 
 
 def _after_search(result: Result, answer: Explanation, finding: Finding) -> Explanation:
@@ -117,7 +120,8 @@ def _after_search(result: Result, answer: Explanation, finding: Finding) -> Expl
         after = "the vector's own earlier calls"
     else:
         after = f"vector {sequence[0].vector_id}" if len(tasks) == 1 else f"{len(tasks):,} other vectors"
-    summary = f"An earlier call causes it: alone it {now.removesuffix(' now')}, and after {after} it fails as on record."
+    alone = now.removesuffix(" now")
+    summary = f"An earlier call causes it: alone it {alone}, and after {after} it fails as on record."
     return Explanation("state", summary, answer.perfect_kernel_passes, notes=notes, sequence=sequence)
 
 

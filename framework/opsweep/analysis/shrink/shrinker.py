@@ -83,7 +83,9 @@ def shrink(
     asked = replace(asked, device=device or asked.device, timeout=timeout or asked.timeout)
     with ExitStack() as stack:
         search = stack.enter_context(searching(template, folder, failure, asked, deadline))
-        earlier = search.find(store).earlier if has_a_past(failure) else None
+        earlier = None
+        with suppress(OutOfTime):
+            earlier = search.find(store).earlier if has_a_past(failure) else None
         judge: _Judge | _SequenceJudge
         if earlier is None:
             options = BackendOptions(asked.device, asked.watcher, asked.device_perf)
@@ -129,7 +131,7 @@ def _simpler(simplifier: Simplifier, failure: Result, tasks: tuple[Task, ...]) -
         yield tasks[:at] + tasks[at + 1 :]
     for at in reversed(range(len(tasks))):
         for candidate in simplifier.candidates(values[at]):
-            # A cache is hit only by a vector that is like the earlier one, so those that agree change together.
+            # Only a like vector hits a cache, so values that agree change together.
             yield tuple(
                 changed(other, candidate if other == at else _following(each, values[at], candidate))
                 for other, each in enumerate(values)

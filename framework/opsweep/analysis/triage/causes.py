@@ -23,6 +23,7 @@ def with_causes(
     *,
     limit: int = 10,
     timeout: float = TIMEOUT,
+    may_reset: bool = True,
 ) -> Triage:
     """For the largest `limit` groups, within about `timeout` seconds for each device.
 
@@ -36,7 +37,11 @@ def with_causes(
     answers: dict[Result, Explanation | OpsweepError] = {}
     for device, examples in by_device.items():
         answers.update(
-            zip(examples, explain_all(template, folder, list(examples), device, timeout, store), strict=True)
+            zip(
+                examples,
+                explain_all(template, folder, list(examples), device, timeout, store, may_reset),
+                strict=True,
+            )
         )
     explained = (_explained(group, answers) for group in found.groups[:limit])
     return replace(found, groups=(*explained, *found.groups[limit:]))
