@@ -17,6 +17,7 @@ from opsweep.model import Result, Task
 from opsweep.modules import SweepFolder, load_sweep, seed_everything
 from opsweep.modules.folder import bundled_folder
 from opsweep.modules.neighbours import hides_a_library
+from opsweep.ops.call import Plan
 from opsweep.repro.document import Case, statement
 from opsweep.runner.executor import takes_device
 from opsweep.values import dumps
@@ -71,7 +72,7 @@ class Writer:
             axis: resolve_scalar(values[axis], axis, plan.data_seed) for axis in taken_by_inputs(values, own)
         }
         printable = all(map(_is_printable, (plan.kwargs, plan.context, given)))
-        plain = printable and not self._has_fixture and not _needs_checks(result)
+        plain = printable and not self._has_fixture and not _needs_checks(result, plan)
         script = backend.script(plan) if plain else None
         if script is None:
             case = self._replay(failure, not any(own))
@@ -116,7 +117,8 @@ class Writer:
         params = _params_source(case, result.params)
         keywords: dict[str, Any] = {"data_seed": result.data_seed or 0, "backend": result.backend}
         keywords |= {"device": failure.device} if failure.device else {}
-        place, apart = [], failure.fatal or bool(failure.earlier)
+        strays = result.failure is not None and result.failure.symptom == "out_of_bounds"
+        place, apart = [], failure.fatal or strays or bool(failure.earlier)
         alone = names_its_op and not (apart or self._has_fixture)
         if not alone or params == repr(result.params):
             keywords["module"] = self._name
@@ -195,11 +197,12 @@ def _params_source(case: Case, params: str) -> str:
     return repr(params)
 
 
-def _needs_checks(result: Result) -> bool:
+def _needs_checks(result: Result, plan: Plan) -> bool:
     """Whether only opsweep's guards, or a later one of its calls, show the failure."""
-    return result.failure is not None and (
-        result.failure.check == "memory" or result.failure.call is not None
-    )
+    if result.failure is None:
+        return False
+    is_unwatched = result.failure.check == "memory" or (result.failure.check == "inputs" and not plan.kernel)
+    return is_unwatched or result.failure.call is not None
 
 
 def _is_printable(values: Mapping[str, Any]) -> bool:
