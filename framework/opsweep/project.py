@@ -67,10 +67,15 @@ class WorkingTree(NamedTuple):
     folder: Path
 
 
-def working_tree(sweeps: str | None = None) -> WorkingTree:
+def sweeps_folder(given: str | None) -> Path | None:
+    """A run's own, if this machine has it, or else the project's."""
+    return next((Path(each) for each in (given, settings().sweeps) if each and os.path.isdir(each)), None)
+
+
+def working_tree(given: str | None = None) -> WorkingTree:
     """Of the repository that holds the sweeps, or else the current folder."""
-    sweeps = next(filter(os.path.isdir, filter(None, (sweeps, settings().sweeps))), None)
-    folder = Path(sweeps or ".").resolve()
+    sweeps = sweeps_folder(given)
+    folder = (sweeps or Path()).resolve()
     if not (order := commit_order(folder)):
         return WorkingTree(Run("", 0.0), {}, folder)
     root, branch = git("rev-parse", "--show-toplevel", "--abbrev-ref", "HEAD", folder=folder) or (".", "")

@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+from support import Project
+
 SWEEP = """
     import kernels
 
@@ -69,6 +71,7 @@ def test_a_pass_on_a_sibling_branch_clears_nothing_even_once_it_is_merged(projec
     assert failing(project) == [] and gate(project) == set()
     git(project, "checkout", "main")
     assert failing(project) == [3] and gate(project, "HEAD") == {"newly_failing"}
+    assert any(each["first_bad_run"] for each in project.json("query", "history"))
     git(project, "merge", "sibling", "-m", "merge")
     assert failing(project) == [3] and "<failure" in junit(project)
 
@@ -99,6 +102,7 @@ def test_an_uncommitted_edit_clears_a_failure_only_while_it_is_there(project, na
     assert failing(project) == []
     git(project, "stash")
     assert failing(project) == [3] and gate(project, "HEAD") == {"newly_failing"}
+    assert any(each["first_bad_run"] for each in project.json("query", "history"))
     git(project, "stash", "pop")
     commit(project)
     assert failing(project) == []
@@ -154,6 +158,18 @@ def test_the_last_run_does_not_answer_for_other_code(project, change):
         commit(project)
     assert gate(project) == {"incomplete"} and "tested other code" in junit(project)
     assert gate(project, "last~0") == set()
+
+
+def test_a_run_of_sweeps_from_another_repository_hides_nothing(project, tmp_path_factory):
+    other = Project(tmp_path_factory.mktemp("other"))
+    other.sweep("theirs", "parameters = {'s': {'n': [9]}}\ndef run(n): return False, ''")
+    git(other, "init", "--initial-branch=trunk")
+    commit(other)
+    commit(project, BROKEN)
+    project("run", status=1)
+    for words in (["--sweeps", other.root / "sweeps"], []):
+        project("run", *words, status=1)
+        assert sorted(failing(project)) == [3, 9]
 
 
 def test_a_subfolder_has_the_projects_store_and_baseline(project):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from opsweep.model import Result, Run
 from opsweep.project import git
+from opsweep.query.standpoint import Standpoint
 
 _Case = tuple[str, str, str]
 
@@ -20,12 +21,18 @@ class Onset(NamedTuple):
 def find_onsets(results: Iterable[Result], runs: Sequence[Run]) -> dict[_Case, Onset]:
     """For each vector that still fails on a backend and architecture, where its unbroken failing starts.
 
-    Runs go in the order of their commits where that is known, as a bisection runs old ones later.
+    Runs go in the order of their commits where that is known, as a bisection runs old ones later. Those of
+    other branches don't count, and nor do passes with edits that were discarded.
     """
     by_id = {run.id: run for run in runs}
     verdicts: dict[_Case, dict[str, list[Result]]] = {}
+    results = [each for each in results if each.status != "NOT_RUN" and each.run_id in by_id]
+    if not results:
+        return {}
+    ids = {each.run_id for each in results}
+    point = Standpoint([run for run in runs if run.id in ids])
     for each in results:
-        if each.status != "NOT_RUN" and each.run_id in by_id:
+        if not point.is_aside(by_id[each.run_id], passed=not each.failed):
             by_run = verdicts.setdefault((each.vector_id, each.backend, each.arch), {})
             by_run.setdefault(each.run_id, []).append(each)
     commits = {run.commit for run in runs if run.commit.isalnum()}

@@ -5,14 +5,14 @@ is worked out here: a result counts if the code that it tested is in the history
 """
 
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from opsweep.model import FAILURES, Result, Run
-from opsweep.project import WorkingTree, git, project_name, python_digest, working_tree
+from opsweep.project import WorkingTree, git, project_name, python_digest, sweeps_folder, working_tree
 from opsweep.settings import settings
 from opsweep.store import Filter, Store
 from opsweep.store.dropped import departed
@@ -104,6 +104,12 @@ class Standpoint:
         has_older_library = replace(later, commit="").is_behind(earlier)
         return not has_older_library and self._descends(later, earlier) is not False
 
+    def is_aside(self, run: Run, passed: bool) -> bool:
+        """Whether a result has no place in this code's past or future."""
+        if passed and len(self._kept(run)) < len(run.edits) and self._files:
+            return True
+        return self._descends(self._code, run) is False and self._descends(run, self._code) is False
+
     def is_in_line_with(self, run: Run) -> bool:
         """If this holds for some runs, the store's own flags are right for them."""
         return not run.commit or (self._code.succeeds(run) and run.edits.keys() == self._code.edits.keys())
@@ -122,13 +128,29 @@ def seen_from(store: Store, chosen: Filter, named: Run | None = None) -> Filter:
         runs = [run for run in runs if run.tag == named.tag and run.is_of(named.project)]
     failures = Filter(chosen.modules, chosen.suites, chosen.vector_ids, backend=chosen.backend)
     hidden, revived = set[tuple[str, str, int]](), set[tuple[str, str, int]]()
-    for tag, project in {(run.tag, run.project) for run in runs if run.commit}:
-        ours = [run for run in runs if run.tag == tag and run.is_of(project)]
-        if project or not any(run.project for run in ours):
-            flagged, stands = _reconsidered(store, replace(failures, tag=tag), ours, named)
-            hidden |= flagged - stands
-            revived |= stands - flagged
+    for ours in _histories(runs):
+        point = named if named in ours else None
+        flagged, stands = _reconsidered(store, replace(failures, tag=ours[0].tag), ours, point)
+        hidden |= flagged - stands
+        revived |= stands - flagged
     return replace(chosen, hidden=frozenset(hidden), revived=frozenset(revived))
+
+
+def _histories(runs: list[Run]) -> Iterator[list[Run]]:
+    """The runs that can bear on each other: those of one tag, project and repository of sweeps."""
+    given = {run.request.get("sweeps") for run in runs if run.commit}
+    roots = dict.fromkeys(given, "")
+    if len(given) > 1:
+        roots = {each: str(git("rev-parse", "--show-toplevel", folder=sweeps_folder(each))) for each in given}
+    repository = {run.id: roots[run.request.get("sweeps")] for run in runs if run.commit}
+    for tag, project, root in {(run.tag, run.project, repository[run.id]) for run in runs if run.commit}:
+        ours = [
+            run
+            for run in runs
+            if run.tag == tag and run.is_of(project) and repository.get(run.id, root) == root
+        ]
+        if project or not any(run.project for run in ours):
+            yield ours
 
 
 def _reconsidered(store: Store, chosen: Filter, runs: list[Run], named: Run | None) -> tuple[set, set]:
