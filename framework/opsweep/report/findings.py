@@ -111,9 +111,6 @@ class Findings:
         warnings = self.news.gaps[:_MAX_GAPS]
         if more := len(self.news.gaps[_MAX_GAPS:]):
             warnings.append(f"There are {more:,} more of these; `opsweep query runs --format json` has them.")
-        judged = self.totals["total"] - self.totals["not_run"]
-        if (unsupported := sum(each.results for each in self.counts if each.kind == "unsupported")) > judged:
-            warnings.append(f"Most vectors reached no verdict: {unsupported:,} are unsupported.")
         if down := sum(each.results for each in self.counts if each.kind == "infrastructure"):
             warnings.append(
                 f"{_many(down, 'vector')} could not be run, as a device or a module would not open."
