@@ -144,6 +144,11 @@ def test_a_float32_loss_keeps_its_logsumexp_in_float32():
     assert not passes(reference, lambda x: loss(x, x.dtype), (6, 3000), output_dtype="float32")
 
 
+def test_products_may_be_subnormal():
+    assert passes(torch.mm, torch.mm, (96, 640), (640, 32), std=1e-21, dtype=torch.float32)
+    assert not passes(torch.mm, scaled(torch.mm, 1.1), (96, 640), (640, 32), std=1e-21, dtype=torch.float32)
+
+
 def test_a_gelu_may_use_an_erf_whose_error_is_absolute():
     for seed in range(40):
         vector = {"op": "bias_gelu_bw", "shape": [2, 96, 100]}

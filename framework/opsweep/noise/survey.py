@@ -362,6 +362,8 @@ class Survey(Steps):
             offsets = summed(lambda x: torch.full_like(x, norm(x)) if self.origin(x).zero_point else x)
             sizes = [size + zero_point * offset for size, offset in zip(sizes, offsets, strict=True)]
             wanders = [each * (1 + zero_point) for each in wanders]
+        if step.kind == "matrix":  # Below the normal range, each product rounds to the same last place.
+            wanders = [each + 2 * self.inside.tiny for each in wanders]
         for size, count, wander in zip(sizes, counts, wanders, strict=True):
             step.spread.append(
                 torch.hypot(((count - 1).relu() * DRIFT).sqrt() * size, (count / 3 + 1).sqrt() * wander)

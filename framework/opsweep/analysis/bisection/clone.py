@@ -45,7 +45,7 @@ class Clone:
         self._options = [f"--{name}={value}" for name, value in stated.items() if value is not None]
         # An editable install leads back to the work tree, unless the clone's copy comes first.
         packages = [Path(each).parent for name in run.commits for each in locate(name)]
-        roots = [Path(each).resolve() for each in (*sys.path, *packages)]
+        roots = [each.resolve() for each in (*map(Path, sys.path), *packages)]
         paths = [str(self._twin(each)) for each in roots if each.is_relative_to(repository)]
         # In a git hook, these point at the user's own repository.
         local = git("rev-parse", "--local-env-vars")
