@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from itertools import product
+from types import SimpleNamespace
 
 import torch
 
@@ -10,6 +11,7 @@ from harness import Row, Setting, opsweep
 from opsweep import shapes, trial
 from opsweep.backends import get_backend
 from opsweep.model.outcome import outcome_of
+from opsweep.ops import CATALOG
 
 OPS = ["exp", "gelu", "add", "div_bw", "hypot_bw", "sum", "softmax", "layer_norm", "matmul", "transpose"]
 DTYPES = {"torch": ["float32", "bfloat16", "float16"], "tensix": ["bfloat16", "bfloat8_b"]}
@@ -39,6 +41,15 @@ def split(backend_name: str, size: str) -> tuple[int, float, float]:
     return len(vectors), inside + outside, outside
 
 
+def with_kernel(size: str, skipped: list[str]) -> float:
+    """The CPU seconds of the same ops as a module's own kernels."""
+    backend, start = get_backend("torch"), time.process_time()
+    for seed, (op, shape) in enumerate(product(OPS, SHAPES[size])):
+        module = SimpleNamespace(kernel=CATALOG[op].function, SKIP_CHECKS=skipped)
+        trial.run_trial({"op": op, "dtype": "bfloat16", "shape": shape}, seed, backend, "cpu", module)
+    return time.process_time() - start
+
+
 def measure(setting: Setting) -> Iterator[Row]:
     torch.set_num_threads(1)
     trial.warm_up()
@@ -53,6 +64,10 @@ def measure(setting: Setting) -> Iterator[Row]:
             met=share < 0.2 if typical else None,
             note=f"{share:.0%} outside drawing, the op and its reference",
         )
+    for size in setting.sizes:
+        bare, guarded, whole = (with_kernel(size, each) for each in (["memory", "state"], ["state"], []))
+        note = f"{whole / bare:.2f}x the time without checks; {guarded / bare:.2f}x with the guards alone"
+        yield Row("trial of a kernel", f"{size}: {len(OPS) * len(SHAPES[size])} vectors", whole, note=note)
     commands = {
         "tiny": [("list", "ops"), ("list", "suites"), ("run", "--module-name", "quickstart")],
         "typical": [

@@ -80,10 +80,13 @@ def test_a_result_that_varies_is_marked_and_each_must_be_right():
 
 def test_what_inputs_made_is_fresh_in_each_call():
     def kernel(x, cache):
-        cache.append(x)
-        return torch.cat(cache)
+        cache.keys.append(x)
+        return torch.cat(cache.keys)
 
-    parts = {"inputs": lambda: {"x": torch.randn(4), "cache": []}, "reference": lambda x: x.clone()}
+    parts = {
+        "inputs": lambda: {"x": torch.randn(4), "cache": SimpleNamespace(keys=[])},
+        "reference": lambda x: x.clone(),
+    }
     assert run(kernel, params={}, **parts).status == "PASS"
 
 

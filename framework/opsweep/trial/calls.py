@@ -9,11 +9,11 @@ import copy
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
-import torch
 from msgspec.structs import replace
 from torch import Tensor
 
@@ -21,21 +21,19 @@ from opsweep import comparison
 from opsweep.backends import DEFAULT_BACKEND, Backend, Execution, get_backend
 from opsweep.errors import InputError, unknown
 from opsweep.formats import FORMATS
-from opsweep.formats.tensors import bits, copies
-from opsweep.memory.faults import counted, differing, fault, overlap, unwritten
+from opsweep.memory.faults import counted
 from opsweep.memory.host_allocator import host_allocator
-from opsweep.memory.poison import CLEAN, EMPTY, HUGE, NAN, poisoned
+from opsweep.memory.poison import EMPTY, HUGE, NAN, poisoned
 from opsweep.model import Comparison, Outcome
 from opsweep.model.failure import CALLS, Phase
 from opsweep.model.outcome import in_call, outcome_of
-from opsweep.ops.call import Call, Plan, as_outputs
-from opsweep.trial import planner
+from opsweep.ops.call import Call, Plan
+from opsweep.trial import planner, traces
 from opsweep.trial.axes import backend_axes
-from opsweep.trial.expectation import reference, reference_keywords
+from opsweep.trial.expectation import reference
 from opsweep.trial.functions import OUT
 from opsweep.trial.judgement import judge
 from opsweep.trial.operands import draw
-from opsweep.trial.outputs import as_real
 from opsweep.trial.steps import check, execute
 from opsweep.values import data_seed as derived_seed
 
@@ -114,13 +112,6 @@ def checks_of(module: ModuleType | None, backend: Backend) -> set[str]:
     return set(_CHECKS) - set(names) if getattr(module, "kernel", None) or backend.holds_state else set()
 
 
-class _Earlier(NamedTuple):
-    execution: Execution
-    """It keeps the call's buffers alive, so that the next ones lie elsewhere."""
-    results: list[Tensor]
-    """Copies of what it gave."""
-
-
 class _Trial:
     def __init__(
         self,
@@ -136,7 +127,7 @@ class _Trial:
         self._enter, self._guarded = enter, guarded
         self._plan: Plan | None = None
         self._data: tuple[Call, list[Tensor]] | None = None
-        self._earlier: list[_Earlier] = []
+        self._earlier: list[traces.Earlier] = []
         self.varied = 0
         """In how many elements two equal calls differed."""
 
@@ -149,31 +140,35 @@ class _Trial:
         call, expected = self._data
         poison = poison_of(number)
         execution = self._execute(call, poison)
-        if (
-            repeated
-            and execution.fault is None
-            and not self._changes(call, execution, self._earlier[0].results)
-        ):
-            outcome = Outcome("PASS")
-        else:
+        if repeated:
+            self.varied = traces.changes(call, execution, self._earlier[0].results)
+        outcome = Outcome("PASS")
+        if not repeated or self.varied or execution.fault is not None:
             outcome = outcome_of(
                 judge(call, expected, execution, self._backend), 1000 * (execution.seconds or 0)
             )
-            if repeated and outcome.status == "PASS":
-                self.varied = self._changes(call, execution, self._earlier[0].results)
-        found = None
-        if self._guarded and _may_show_poison(outcome, execution, poison):
-            found = self._stray_read(call, execution, poison)
-        if found is None and outcome.kind != "memory":
-            found = self._reused_result(call, execution)
-        if found is None and self._guarded and outcome.status == "PASS" and not repeated:
-            found = _aliased_input(call, execution)
-        if found is not None:
+        if (found := self._memory_fault(call, execution, poison, outcome)) is not None:
             return replace(outcome_of([found], outcome.e2e_ms), outputs=outcome.outputs)
         if goes_on and outcome.status == "PASS":
-            kept = [] if self._earlier else _snapshot(call, execution)
-            self._earlier.append(_Earlier(execution, kept))
+            is_as_before = repeated and not self.varied
+            results = self._earlier[0].results if is_as_before else traces.snapshot(call, execution)
+            self._earlier.append(traces.Earlier(execution, results))
         return outcome
+
+    def _memory_fault(
+        self, call: Call, execution: Execution, poison: int, outcome: Outcome
+    ) -> Comparison | None:
+        if outcome.kind == "memory":
+            return None
+        if (found := traces.reused_result(call, execution, self._earlier)) is not None or not self._guarded:
+            return found
+        if traces.may_show_poison(outcome, execution, poison):
+            with suppress(Exception):  # The verdict stands if a further call goes wrong.
+                found = traces.followed_poison(call, execution, poison, partial(self._execute, call))
+            self._enter("judging")
+        if found is None and outcome.status == "PASS" and not self._earlier:
+            return traces.aliased_input(call, execution)
+        return found
 
     def _prepare(self, number: int) -> tuple[Call, list[Tensor]]:
         self._enter("inputs")
@@ -191,67 +186,20 @@ class _Trial:
         if self._guarded:
             call = under_guard(call, poison)
         # What a kernel adds to a cache or a layer that `inputs` made is no state of its own.
-        if changeable := {name: each for name, each in call.kwargs.items() if isinstance(each, _CHANGEABLE)}:
-            fresh = {name: _fresh(each) for name, each in changeable.items()}
+        if made := [name for name in call.kwargs if name in call.context and name not in self._vector[0]]:
+            fresh = {name: _fresh(call.kwargs[name]) for name in made}
             call = dataclasses.replace(call, kwargs={**call.kwargs, **fresh})
         self._enter("kernel")
         execution = execute(call, self._backend, self._device)
         self._enter("judging")
         return execution
 
-    @staticmethod
-    def _changes(call: Call, execution: Execution, before: Sequence[Tensor]) -> int:
-        """How many elements of its results differ from those. Malformed ones count as one."""
-        try:
-            return sum(differing(*pair) for pair in zip(before, _results(call, execution), strict=True))
-        except (InputError, RuntimeError, ValueError):
-            return 1
-
-    def _stray_read(self, call: Call, execution: Execution, poison: int) -> Comparison | None:
-        """Whether the result follows the poison, which only more calls can tell."""
-        try:
-            results = _snapshot(call, execution)
-            clean = _snapshot(call, self._execute(call, CLEAN))
-            moved = [differing(*pair) for pair in zip(results, clean, strict=True)]
-            left = [int(unwritten(pair, (poison, CLEAN)).sum()) for pair in zip(results, clean, strict=True)]
-            # A result that varies by itself would also move.
-            steady = any(moved) and not any(
-                self._changes(call, self._execute(call, again), results if again == poison else clean)
-                for again in ([] if left == moved else [poison, poison, CLEAN])
-            )
-        except Exception:  # The first failure stands.
-            self._enter("judging")
-            return None
-        for at, result in enumerate(results):
-            what = "its output" if len(results) == 1 else f"output {at}"
-            if left[at] and (left[at] == moved[at] or not steady):
-                message = f"left {counted(left[at])} unwritten, of {result.numel():,} in {what}"
-                return fault("unwritten", message, left[at], result.numel())
-        if not steady:
-            return None
-        message = (
-            f"read outside its inputs, or from a buffer that it had not written: {counted(sum(moved))} "
-            "of its result followed what lay there"
-        )
-        return fault("stray_read", message, sum(moved), sum(each.numel() for each in results))
-
-    def _reused_result(self, call: Call, execution: Execution) -> Comparison | None:
-        if not self._earlier:
-            return None
-        if any(_overlap(execution.outputs, each.execution.outputs) for each in self._earlier):
-            if _overlap(reference(call), reference(call)):
-                return None
-            return fault("reused_result", "returned the memory of its earlier result")
-        if changed := self._changes(call, *self._earlier[0]):
-            return fault("reused_result", f"overwrote {counted(changed)} of its earlier result", changed)
-        return None
-
-
-_CHANGEABLE = (torch.nn.Module, list, dict)
-
 
 def _fresh(value: Any) -> Any:
-    return copy.deepcopy(value) if isinstance(value, torch.nn.Module) else copy.copy(value)
+    try:
+        return copy.deepcopy(value)
+    except (TypeError, RuntimeError):  # a handle, or a tensor inside a graph
+        return value
 
 
 def under_guard(call: Call, poison: int) -> Call:
@@ -260,58 +208,3 @@ def under_guard(call: Call, poison: int) -> Call:
     if last.name == OUT and not FORMATS[last.dtype].is_block:
         last = dataclasses.replace(last, stored=poisoned(last.shape, last.stored.dtype, poison + EMPTY))
     return dataclasses.replace(call, poison=poison, operands=(*call.operands[:-1], last))
-
-
-def _results(call: Call, execution: Execution) -> list[Tensor]:
-    returned = list(map(as_real, execution.outputs))
-    return returned + [
-        execution.inputs[at] for at in call.mutated if not _overlap([execution.inputs[at]], returned)
-    ]
-
-
-def _snapshot(call: Call, execution: Execution) -> list[Tensor]:
-    """Bit for bit: a plain copy would turn the poison in a `bool` into True."""
-    return [bits(each).clone().view(each.dtype) for each in _results(call, execution)]
-
-
-def _may_show_poison(outcome: Outcome, execution: Execution, poison: int) -> bool:
-    """A wrong result may have left a device unfit, so a kernel is called again only on a sign of poison."""
-    tensors = [each for each in (*execution.outputs, *execution.inputs.values()) if isinstance(each, Tensor)]
-    if outcome.failure is None:
-        masks = [each for each in execution.outputs if getattr(each, "dtype", None) is torch.bool]
-        return any(bool((as_real(each).view(torch.uint8) > 1).any()) for each in masks)
-    if outcome.failure.symptom not in ("inaccurate", "non_finite", "all_zero"):
-        return False
-    holds_nan = all(each.is_floating_point() and each.itemsize > 1 for each in tensors)
-    return poison != NAN or bool(outcome.failure.non_finite) or not holds_nan
-
-
-def _overlap(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
-    return any(overlap(left, right) for left in ours for right in theirs)
-
-
-def _aliased_input(call: Call, execution: Execution) -> Comparison | None:
-    outputs = [each if isinstance(each, Tensor) else as_real(each) for each in execution.outputs]
-    for at, given in execution.held.items():
-        if (
-            call.kernel
-            and at not in call.mutated
-            and _overlap(outputs, [given])
-            and not _gives_view(call, at)
-        ):
-            label = call.operands[at].label
-            return fault(
-                "aliased_input", f"returned the memory of {label}, where the reference makes a new tensor"
-            )
-    return None
-
-
-def _gives_view(call: Call, at: int) -> bool:
-    """Whether the reference does, in float64 or in the kernel's dtypes, in which a cast may be no copy."""
-    for tensors in map(copies, (call.exact_inputs(), [each.stored for each in call.operands])):
-        taken = tensors if call.reference else tensors[: len(call.op.operands)]
-        with suppress(Exception):  # It need not take the kernel's dtypes.
-            returned = as_outputs((call.reference or call.op.function)(*taken, **reference_keywords(call)))
-            if _overlap(list(map(as_real, returned)), [tensors[at]]):
-                return True
-    return False
