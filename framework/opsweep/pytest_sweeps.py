@@ -294,9 +294,9 @@ def _frames_of(sweep: Sweep, wanted: bool) -> Iterator[list[FrameType]]:
         return
     functions = [getattr(sweep.module, "kernel" if sweep.declarative else "run", None)]
     if sweep.declarative:
-        from opsweep.trial import run_trial
+        from opsweep.trial.calls import Trial
 
-        functions.append(run_trial)
+        functions.append(Trial.call)
     # Equal, not identical: the executor has imported the module again.
     codes = [getattr(inspect.unwrap(each), "__code__", None) for each in functions if each]
 

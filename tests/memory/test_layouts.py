@@ -33,7 +33,7 @@ def given(layout, shape, dtype="float32", **parts):
         ("offset", (60, 20, 5, 1), 1),
         ("row_padded", (192, 64, 16, 1), 0),
         ("expanded", (0, 20, 5, 1), 0),
-        ("channels_last", (60, 1, 15, 3), 0),
+        ("channels_last", (60, 1, 15, 3), 64),
     ],
 )
 def test_each_layout_has_its_strides_and_serves_any_shape(layout, strides, offset):
@@ -50,6 +50,11 @@ def test_each_layout_has_its_strides_and_serves_any_shape(layout, strides, offse
 @pytest.mark.parametrize("layout", ["transposed", "row_padded", "expanded", "channels_last"])
 def test_a_layout_that_means_nothing_is_contiguous(layout):
     assert given(layout, [7]).stride() == (1,)
+
+
+def test_a_dimension_of_one_has_the_layouts_stride_too():
+    assert given("channels_last", [2, 1, 4, 5]).stride() == (20, 1, 5, 1)
+    assert given("transposed", [1, 5]).stride() == (1, 1)
 
 
 def test_a_tensor_to_write_is_not_expanded():

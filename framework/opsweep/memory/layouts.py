@@ -4,6 +4,9 @@ from torch import Tensor
 
 from opsweep.memory.poison import GAP, NAN, poisoned
 
+_ALIGNED = 64
+"""An offset that keeps the alignment. A path for one layout often forgets that there can be any."""
+
 
 def with_repeats(tensor: Tensor) -> Tensor:
     """Values that can be `expanded`: the first slice, repeated."""
@@ -31,9 +34,10 @@ def laid_out(tensor: Tensor, layout: str | None, poison: int = NAN) -> Tensor:
     elif layout == "row_padded" and tensor.ndim > 1:
         view = room(*shape[:-1], shape[-1] // 16 * 16 + 16)[..., : shape[-1]].copy_(values)
     elif layout == "transposed" and tensor.ndim > 1:
-        view = values.mT.contiguous().mT
+        view = room(*values.mT.shape).mT.copy_(values)
     elif layout == "channels_last" and tensor.ndim in (4, 5):
-        view = values.movedim(1, -1).contiguous().movedim(-1, 1)
+        moved = room(_ALIGNED + tensor.numel())[_ALIGNED:].view(values.movedim(1, -1).shape)
+        view = moved.movedim(-1, 1).copy_(values)
     elif layout == "expanded" and tensor.ndim > 1 and tensor.numel():
         view = _first_slice(values).clone().expand(shape)
     else:

@@ -59,7 +59,7 @@ def run_trial(
     """
     checks = checks_of(module, backend)
     calls = calls if "state" in checks else calls[:1]
-    trial = _Trial(params, data_seed, module, backend, device, enter, guarded and "memory" in checks)
+    trial = Trial(params, data_seed, module, backend, device, enter, guarded and "memory" in checks)
     outcome = None
     for number in calls:
         begin(number, seed_of(number, data_seed))
@@ -112,7 +112,7 @@ def checks_of(module: ModuleType | None, backend: Backend) -> set[str]:
     return set(_CHECKS) - set(names) if getattr(module, "kernel", None) or backend.holds_state else set()
 
 
-class _Trial:
+class Trial:
     def __init__(
         self,
         params: Mapping[str, Any],
@@ -139,20 +139,18 @@ class _Trial:
         assert self._data is not None
         call, expected = self._data
         poison = poison_of(number)
-        execution = self._execute(call, poison)
+        actual = self._execute(call, poison)
         if repeated:
-            self.varied = traces.changes(call, execution, self._earlier[0].results)
+            self.varied = traces.changes(call, actual, self._earlier[0].results)
         outcome = Outcome("PASS")
-        if not repeated or self.varied or execution.fault is not None:
-            outcome = outcome_of(
-                judge(call, expected, execution, self._backend), 1000 * (execution.seconds or 0)
-            )
-        if (found := self._memory_fault(call, execution, poison, outcome)) is not None:
+        if not repeated or self.varied or actual.fault is not None:
+            outcome = outcome_of(judge(call, expected, actual, self._backend), 1000 * (actual.seconds or 0))
+        if (found := self._memory_fault(call, actual, poison, outcome)) is not None:
             return replace(outcome_of([found], outcome.e2e_ms), outputs=outcome.outputs)
         if goes_on and outcome.status == "PASS":
             is_as_before = repeated and not self.varied
-            results = self._earlier[0].results if is_as_before else traces.snapshot(call, execution)
-            self._earlier.append(traces.Earlier(execution, results))
+            results = self._earlier[0].results if is_as_before else traces.snapshot(call, actual)
+            self._earlier.append(traces.Earlier(actual, results))
         return outcome
 
     def _memory_fault(
