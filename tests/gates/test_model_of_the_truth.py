@@ -202,6 +202,8 @@ class World:
         self.check()
         self.git("checkout", "sweeps")
         self.code, self.ours.failures = code, failures
+        self.check()
+        self.run_a_vector()
 
     def accept(self, backend="torch"):
         self.run(backend=backend)

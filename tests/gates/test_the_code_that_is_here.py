@@ -108,6 +108,17 @@ def test_an_uncommitted_edit_clears_a_failure_only_while_it_is_there(project, na
     assert failing(project) == []
 
 
+def test_a_new_edit_does_not_bring_back_the_passes_of_a_discarded_one(project):
+    commit(project, BROKEN)
+    project("run", status=1)
+    project.write("kernels.py", SOUND)
+    project("run")
+    git(project, "checkout", "kernels.py")
+    project("run", "--where", "n=1")
+    project.write("kernels.py", BROKEN + "  # more")
+    assert failing(project) == [3]
+
+
 def test_a_pass_without_the_edits_does_not_clear_their_failure(project):
     project.write("kernels.py", BROKEN)
     project("run", status=1)

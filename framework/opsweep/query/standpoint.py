@@ -60,6 +60,7 @@ class Standpoint:
                 {},
                 here.folder if here else Path(),
             )
+        self._runs = runs
         self._is_ancestor = cache(self._ask_git)
 
     def _ask_git(self, earlier: str, later: str) -> bool | None:
@@ -90,13 +91,24 @@ class Standpoint:
             return run.edits.keys() & self._code.edits
         return set(run.edits) if run.tree == self._code.tree else set()
 
+    def _is_undone(self, run: Run) -> bool:
+        """Whether one of its edits is gone. If a later run lacked it, the file has been edited anew."""
+        if not run.edits or run.tree == self._code.tree:
+            return False
+        later = (
+            each
+            for each in self._runs
+            if each.tree and each.commit == run.commit and each.started > run.started
+        )
+        return any(run.edits.keys() - each for each in [self._kept(run), *(each.edits for each in later)])
+
     def may_have(self, run: Run) -> bool:
         """Whether the run's failures may be this code's."""
         return self._descends(self._code, run) is not False
 
     def has(self, run: Run) -> bool:
         """Whether its passes surely are."""
-        return bool(self._descends(self._code, run)) and len(self._kept(run)) == len(run.edits)
+        return bool(self._descends(self._code, run)) and not self._is_undone(run)
 
     def outdates(self, later: Run, earlier: Run) -> bool:
         if later.commit == earlier.commit and not self._kept(earlier) <= later.edits.keys():
@@ -106,7 +118,7 @@ class Standpoint:
 
     def is_aside(self, run: Run, passed: bool) -> bool:
         """Whether a result has no place in this code's past or future."""
-        if passed and len(self._kept(run)) < len(run.edits) and self._files:
+        if passed and self._files and self._is_undone(run):
             return True
         return self._descends(self._code, run) is False and self._descends(run, self._code) is False
 
