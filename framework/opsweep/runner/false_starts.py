@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from opsweep.errors import OpsweepError
 from opsweep.model import Problem, Run
 from opsweep.modules import Checkout, SweepFolder
+from opsweep.project import working_tree
 from opsweep.runner.facts import facts
 from opsweep.runner.request import Request
 from opsweep.store import Store
@@ -31,6 +32,7 @@ def noting_a_false_start(
         if store and not follows_up:
             request, now = request.tagged(), time.time()
             lines = str(error).splitlines() or [type(error).__name__]
+            code = working_tree().code
             run = Run(
                 _false_start_id(run_id) if run_id else os.urandom(6).hex(),
                 now,
@@ -38,6 +40,8 @@ def noting_a_false_start(
                 tag=request.selection.tag or "",
                 request=request.stated(),
                 errors=list(map(Problem, lines)),
+                tree=code.tree,
+                edits=code.edits,
                 **facts(SweepFolder(Checkout(os.getcwd()))),
             )
             with suppress(OpsweepError):  # the store may be what failed
