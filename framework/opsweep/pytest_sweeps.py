@@ -68,6 +68,7 @@ class Sweeps:
         self._executors: dict[str, Executor] = {}
         self._allows_unsupported = option.opsweep_allow_unsupported
         self._outcomes = Counter[str]()
+        self._files: dict[str, set[str]] = {"judged": set(), "skipped": set(), "invalid": set()}
         self._reach_folder(config)
 
     def _reach_folder(self, config: pytest.Config) -> None:
@@ -122,9 +123,13 @@ class Sweeps:
         if "vector_id" not in dict(report.user_properties):
             return
         if report.skipped and isinstance(report.longrepr, tuple):
-            self._outcomes["invalid" if "Skipped: invalid: " in report.longrepr[2] else "skipped"] += 1
+            outcome = "invalid" if "Skipped: invalid: " in report.longrepr[2] else "skipped"
         elif report.when == "call":
-            self._outcomes["judged"] += 1
+            outcome = "judged"
+        else:
+            return
+        self._outcomes[outcome] += 1
+        self._files[outcome].add(report.fspath)
 
     def _too_little_ran(self) -> str:
         judged, skipped = self._outcomes["judged"], self._outcomes["skipped"]
@@ -132,6 +137,8 @@ class Sweeps:
             return "nothing was run, as every vector was skipped"
         if mostly_untested(judged, skipped) and not self._allows_unsupported:
             return f"{skipped:,} of {judged + skipped:,} valid vectors were skipped"
+        if (idle := self._files["skipped"] - self._files["judged"]) and not self._allows_unsupported:
+            return f"every vector of {min(idle)} was skipped"
         return ""
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

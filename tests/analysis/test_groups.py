@@ -115,12 +115,30 @@ def test_zeros_within_an_inaccurate_region_are_one_fault():
     assert len(group.symptoms) == 2
 
 
-def test_nan_with_a_region_of_its_own_is_another_fault():
-    def outcome(v):
-        message = "wrong NaN or infinity in 3 of 9 elements" if v["mode"] == "a" else "0.9"
-        return result(v, "mismatch" if v["dtype"] == "bfloat16" else None, message)
+def test_nan_within_an_inaccurate_region_is_the_same_fault_and_elsewhere_another():
+    def outcome(v, nan):
+        if nan(v):
+            return result(v, "mismatch", "wrong NaN or infinity in 3 of 9 elements")
+        return result(v, "mismatch" if v["dtype"] == "bfloat16" else None, "0.9")
 
-    assert rules(map(outcome, VECTORS))["wrong NaN or infinity"] == "dtype is bfloat16 and mode is a"
+    (group,) = triage(
+        outcome(v, lambda v: (v["dtype"], v["mode"]) == ("bfloat16", "a")) for v in VECTORS
+    ).groups
+    assert (group.rule, group.symptoms[1]) == (
+        "dtype is bfloat16",
+        "8: wrong NaN or infinity, when mode is a",
+    )
+    found = rules(outcome(v, lambda v: v["mode"] == "a" and v["layout"] == "tile") for v in VECTORS)
+    assert found == {
+        "inaccurate": "dtype is bfloat16",
+        "wrong NaN or infinity": "layout is tile and mode is a",
+    }
+
+
+def test_known_failures_are_not_merged_into_a_new_fault():
+    new = failing_where(VECTORS, lambda v: v["mode"] == "a" and v["dtype"] == "float32")
+    known = [result(v | {"dtype": "float16"}, "mismatch", status="XFAIL") for v in VECTORS[1:3]]
+    assert [(each.count, each.expected) for each in triage(new + known).groups] == [(8, 0), (2, 2)]
 
 
 def test_xfail_is_a_failure_and_not_run_is_no_evidence():

@@ -124,11 +124,7 @@ def test_chance_earns_no_rule(size, failures):
             "layout is tile and (dtype is float32 or stride is 3)",
             ["dtype", "stride", "layout"],
         ),
-        (
-            lambda v: (v["layout"] == "tile" and v["stride"] == 3) or v["dtype"] == "float32",
-            "dtype is float32 or (layout is tile and stride is 3)",
-            ["dtype", "layout", "stride"],
-        ),
+        (lambda v: v["shape"][-1] % 64, "the last dimension is not a multiple of 64", ["shape"]),
     ],
 )
 def test_a_rule_reads_well_and_names_its_axes(rule, text, params):
@@ -152,20 +148,80 @@ def test_a_range_that_holds_zero():
     assert group.rule == "range holds zero"
 
 
-def test_three_bugs_with_one_message_are_three_branches():
+def test_bugs_with_one_message_are_apart_unless_their_rules_have_something_in_common():
     def rule(v):
         tiled = v["layout"] == "tile"
         first, second = v["dtype"] == "float32" and v["stride"] == 8, tiled and v["round_mode"] == "floor"
         return first or second or (not tiled and len(v["shape"]) == 1 and v["input_b_dtype"] == "bfloat16")
 
-    (group,) = triage(failing_where(GRID, rule)).groups
-    assert (group.precision, group.recall, len(group.branches)) == (1, 1, 3)
+    groups = triage(failing_where(GRID, rule)).groups
+    assert [(each.precision, each.recall, len(each.branches)) for each in groups] == [(1, 1, 2), (1, 1, 0)]
+    assert groups[1].rule == "dtype is float32 and stride is 8"
+    assert sum(each.count for each in groups) == sum(map(bool, map(rule, GRID)))
 
 
 def test_a_rare_bug_is_not_lost_beside_a_common_one():
     vectors = grid(a=range(10), b=list("abcdefghij"), c=list("klmnopqrst"), d=range(30))
-    (group,) = triage(failing_where(vectors, lambda v: v["a"] >= 5 or (v["b"], v["c"]) == ("c", "m"))).groups
-    assert group.rule == "a is at least 5 or (b is c and c is m)"
+    groups = triage(failing_where(vectors, lambda v: v["a"] >= 5 or (v["b"], v["c"]) == ("c", "m"))).groups
+    assert [each.rule for each in groups] == ["a is at least 5", "b is c and c is m"]
+
+
+RANGES = [
+    *((-3, 3), (0, 1), (-120, 120), (-6, -2), (70, 90), "normal(0, 1)", "normal(1000, 1)", "normal(50, 0.1)"),
+    *("special(-3, 3, values=[inf])", "special(-3, 3, values=[nan])", "special(-3, 3, values=[0, 1])"),
+    *((2**31, 2**32 - 1), (0, 2**32 - 1), (0, 2**31 - 1)),
+]
+PAIRS = grid(
+    input_a_shape=[[2, 8, 32], [1, 8, 32], [2, 1, 32], [2, 8, 1], [8, 32]],
+    input_b_shape=[[2, 8, 32], [2, 1, 32], [2, 8, 1], [32]],
+    n="abc",
+)
+PRODUCTS = [
+    {"input_a_shape": [v["m"], v["k"]], "input_b_shape": [v["k"], v["n"]]}
+    for v in grid(m=[7, 32, 64], k=[20, 32, 48, 64, 100], n=[9, 32, 96])
+]
+NAMED = grid(Lq=[1, 16, 33, 64], Lk=[1, 16, 33, 64], causal=[False, True])
+
+
+@pytest.mark.parametrize(
+    ("vectors", "rule", "text"),
+    [
+        (RANGES, lambda r: "inf" in r or "nan" in r, "range has infinities or NaN"),
+        (RANGES, lambda r: r[1] == 2**32 - 1, "range has values with the top bit set"),
+        (RANGES, lambda r: r in RANGES[6:8], "the mean of range is at least 500 times its spread"),
+        (
+            PAIRS,
+            lambda v: v["input_b_shape"][-1] < v["input_a_shape"][-1],
+            "input_b_shape is broadcast along the last dimension",
+        ),
+        (PRODUCTS, lambda v: v["input_b_shape"][0] % 32, "K is not a multiple of 32"),
+        (NAMED, lambda v: v["causal"] and v["Lq"] != v["Lk"], "causal is True and Lq differs from Lk"),
+    ],
+)
+def test_a_rule_names_the_idea(vectors, rule, text):
+    if vectors is RANGES:
+        results = failing_where(grid(range=RANGES, n="abc"), lambda v: rule(v["range"]))
+    else:
+        results = failing_where(vectors, rule)
+    (group,) = triage(results).groups
+    assert (group.rule, group.precision, group.recall, group.confirmed) == (text, 1, 1, False)
+
+
+def test_a_rule_that_only_fits_names_its_rivals():
+    vectors = grid(shape=[[32, 32], [64, 96], [7, 20], [33, 100]], n="abc")
+    (group,) = triage(failing_where(vectors, lambda v: v["shape"][-1] % 32)).groups
+    assert group.evidence.startswith("only fits the record")
+    assert {f"the {which} dimension is not a multiple of 16" for which in ("last", "next-to-last")} <= {
+        group.rule,
+        *group.rivals,
+    }
+    (group,) = triage(failing_where(grid(K=[3, 70, 1000, 4097], n="abc"), lambda v: v["K"] > 512)).groups
+    assert (group.rule, group.rivals[0]) == ("K is at least 1,000", "K is at least 71")
+
+
+def test_one_failure_gets_no_rule():
+    (group,) = triage(failing_where(grid(mode="abc"), lambda v: v["mode"] == "a")).groups
+    assert (group.rule, group.evidence) == (None, "one failure gives no rule")
 
 
 def test_a_rule_that_only_narrows_it_down_says_sometimes():

@@ -61,6 +61,13 @@ def test_a_run_in_which_most_valid_vectors_have_no_verdict_is_an_error(project):
     assert "nothing was run" in project.error("run", "--allow-unsupported")
 
 
+def test_under_pytest_a_module_without_any_verdict_is_an_error(project):
+    project.sweep("fine", "parameters = {'s': {'n': range(30)}}\ndef run(n): return True, ''")
+    project.sweep("m", MOSTLY_SKIPS % 0)
+    assert "every vector of sweeps/m.py" in project.pytest("--opsweep", status=5).stdout
+    project.pytest("--opsweep", "--opsweep-allow-unsupported")
+
+
 def test_a_shard_is_judged_by_its_own_vectors(project):
     source = """
         import os, opsweep

@@ -75,6 +75,8 @@ def _when(group: Group) -> list[str]:
             f"{group.count:,} failures in {text(', '.join(group.modules))}. "
             f"Of the vectors where the rule holds, {percent(group.precision)} fail, "
             f"and it holds for {percent(group.recall)} of those that fail.",
+            text(f"{group.evidence[0].upper()}{group.evidence[1:]}."),
+            *(text(f"This fits as well: {each}.") for each in group.rivals),
         ]
     repeats = group.repeatability and text(f"{group.repeatability.capitalize()}: {group.repeats}.")
     return [*lines, "\n".join(f"- {text(each)}" for each in group.symptoms), repeats]

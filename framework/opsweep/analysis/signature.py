@@ -55,6 +55,11 @@ class Signature(Struct, frozen=True, gc=False):
         return f"{self.kind}: {self.text}"
 
     @property
+    def finished(self) -> bool:
+        """Whether the op gave a result."""
+        return self.kind in ("mismatch", "memory")
+
+    @property
     def about_values(self) -> bool:
         """Which of these a wrong result shows can depend on its data, so they may be one fault."""
         return self.kind == "mismatch" and self.text in (INACCURATE, ALL_ZERO, NON_FINITE)

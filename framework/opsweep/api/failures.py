@@ -48,11 +48,18 @@ def triage(
     *,
     limit: int = 0,
     causes: bool = True,
+    trial_time: float = 30,
     sweeps: Place = None,
     **selected: Unpack[ResultFilter],
 ) -> Triage:
-    """Group the failures, each group with its rule. `causes` replays an example of each to find its cause."""
+    """Group the failures, each group with its rule.
+
+    `causes` runs the modules: new vectors for up to `trial_time` seconds to test the rules, and an example
+    of each group to find its cause.
+    """
     check_above(-1, limit=limit)
+    if not trial_time >= 0:
+        raise InputError(f"the time for trials must be 0 or more seconds, not {trial_time}")
     with ExitStack() as stack:
         if causes:
             template = stack.enter_context(Template())
@@ -61,14 +68,17 @@ def triage(
         from opsweep.analysis.triage import triage_store
 
         opened, selection = stack.enter_context(selected_results(store, selected))
-        found = triage_store(opened, selection, limit=limit or None)
-        if not causes or not found.groups:
-            return found
+        if not causes:
+            return triage_store(opened, selection, limit=limit or None)
 
         from opsweep.analysis.triage.causes import with_causes
+        from opsweep.analysis.triage.laboratory import Laboratory
         from opsweep.modules import find_folder
 
-        return with_causes(found, opened, template, find_folder(sweeps), limit=len(found.groups))
+        folder = find_folder(sweeps)
+        test = Laboratory(opened, template, folder, trial_time) if trial_time else None
+        found = triage_store(opened, selection, limit=limit or None, test=test)
+        return with_causes(found, opened, template, folder, limit=len(found.groups))
 
 
 def explain(

@@ -1,5 +1,7 @@
 """Running vectors of one module again and again, isolated and without a store, for the analyses."""
 
+import math
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 
@@ -56,10 +58,18 @@ class Replayer:
                 pool, [replace(task, repeat=at) for at, task in enumerate(reversed(tasks))][::-1]
             )[-1]
 
+    def run_until(self, tasks: Iterable[Task], deadline: float) -> list[Result]:
+        """Raises `TimeoutError` once `time.monotonic()` passes the deadline. Only `close` may follow that."""
+        return _results(self._pool, list(tasks), deadline)
+
     def close(self) -> None:
         self._pool.close()
 
 
-def _results(pool: Pool, tasks: list[Task]) -> list[Result]:
-    found = {(each.vector_id, each.repeat): each for batch in pool.run(tasks) for each in batch}
+def _results(pool: Pool, tasks: list[Task], deadline: float = math.inf) -> list[Result]:
+    found = {}
+    for batch in pool.run(tasks):
+        found.update({(each.vector_id, each.repeat): each for each in batch})
+        if time.monotonic() > deadline:
+            raise TimeoutError
     return list(with_storable_text([found[task.vector.id, task.repeat] for task in tasks]))

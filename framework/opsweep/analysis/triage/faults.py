@@ -1,58 +1,39 @@
 """One module's failures, split into faults that each have a rule."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import permutations
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from opsweep.analysis.signature import ALL_ZERO, INACCURATE, Signature, signature
-from opsweep.analysis.triage.features import Feature
+from opsweep.analysis.parts import is_range
+from opsweep.analysis.signature import INACCURATE, Signature
+from opsweep.analysis.triage.evidence import OP, Data, Evidence
+from opsweep.analysis.triage.rivals import Gap
 from opsweep.analysis.triage.rules import Rule
 from opsweep.analysis.triage.search import find_rule
-from opsweep.analysis.triage.table import Table, factorize
-from opsweep.model import Result
 
-OP = Feature("op", ("op",))
-_FINISHED = ("mismatch", "memory")
-"""The kinds of failure in which the op gave a result."""
 _MOSTLY = 0.9
 _NOISY = 0.05
+_TRIMMING = 0.25
+"""A condition only trims a rule if it puts right fewer cases than this share of the failures."""
+_VARIED = 6
 _READABLE = 5
 """The most conditions in a rule over several ops. Past that, each op is looked at alone."""
 
 
-class Evidence:
-    """A module's results. A case is a vector on one backend and architecture, whatever its seeds."""
+class Finding(NamedTuple):
+    """What an experiment showed."""
 
-    def __init__(self, results: Sequence[Result], weights: np.ndarray) -> None:
-        self.results, self.weights = results, weights
-        self.case_of, _ = factorize([(each.vector_id, each.backend, each.arch) for each in results])
-        firsts = np.unique(self.case_of, return_index=True)[1]
-        self.case_weights = weights[firsts]
-        self.table = Table([results[at] for at in firsts.tolist()])
-        by_signature: dict[Signature, list[int]] = {}
-        for at, each in enumerate(results):
-            if each.failed:
-                by_signature.setdefault(signature(each), []).append(at)
-        self.failures = {key: np.array(members) for key, members in by_signature.items()}
-        self._failed, self._finished = np.zeros((2, len(firsts)), bool)
-        for key, members in self.failures.items():
-            self._failed[self.case_of[members]] = True
-            self._finished[self.case_of[members]] |= key.kind in _FINISHED
-
-    def cases(self, members: np.ndarray) -> np.ndarray:
-        return np.unique(self.case_of[members])
-
-    def clear_of(self, key: Signature, members: np.ndarray) -> np.ndarray:
-        """The cases that surely lack a fault. Another failure may hide it, unless the op got further."""
-        clear = ~self._failed | (self._finished & (key.kind not in _FINISHED))
-        clear[self.case_of[members]] = False
-        return np.flatnonzero(clear)
-
-    def ops(self, cases: np.ndarray) -> np.ndarray:
-        return np.array(self.table.columns[OP].values)[self.table.values(OP, cases)]
+    trials: int = 0
+    doubt: str = ""
+    """Why the rule is not confirmed; empty if it is."""
+    rivals: tuple[Rule, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    """The thresholds that are known only so far."""
+    hiding: tuple[Data, ...] = ()
+    """The ranges that pass where the rule holds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +47,9 @@ class Fault:
     rule: Rule | None = None
     ops: tuple[str, ...] = ()
     """Those that the rule is about, where the module has others too."""
+    hidden: np.ndarray = field(default_factory=partial(np.zeros, 0, int))
+    """The cases that pass only because their data doesn't show the fault."""
+    finding: Finding | None = None
 
     @cached_property
     def failing(self) -> np.ndarray:
@@ -77,6 +61,12 @@ class Fault:
         hits, misses = (weights[rows[rule.covers(table, rows)]].sum() for rows in (self.failing, self.clear))
         return hits, misses, weights[self.failing].sum()
 
+    def passing_within(self, rule: Rule) -> float:
+        """The cases that a rule covers, and whose data hides the fault."""
+        return float(
+            self.evidence.case_weights[self.hidden[rule.covers(self.evidence.table, self.hidden)]].sum()
+        )
+
     def errors(self, rule: Rule | None) -> float:
         if rule is None:
             return float(self.evidence.case_weights[self.failing].sum())
@@ -84,9 +74,67 @@ class Fault:
         return misses + failing - hits
 
     def solved(self) -> "Fault":
+        """Any rule fits one failure, so that gets none."""
+        if len(self.failing) < 2:
+            return replace(self, rule=None)
+        fault = self.excusing(())._searched()
+        of_ranges = [
+            each for each in (fault.rule or Rule()).conditions if any(map(is_range, each.feature.params))
+        ]
+        is_plain = fault.rule and not fault.errors(fault.rule) and len(of_ranges) < 2
+        if (not is_plain or any(each.feature.lists for each in of_ranges)) and (
+            hiding := fault._hiding_data()
+        ):
+            return fault.excusing(hiding)._searched()
+        return fault
+
+    def _searched(self) -> "Fault":
         rule = find_rule(self.evidence.table, self.failing, self.clear)
         hits, _, failing = self.tally(rule) if rule else (0, 0, 1)
         return replace(self, rule=rule if 2 * hits >= failing else None)
+
+    def roughly(self) -> "Fault":
+        """A rule that isn't exact does without the conditions that only trim it, which hide the idea."""
+        rule = self.rule
+        while rule and self.errors(self.rule) and len(rule.conditions) > 1:
+            hits, _, failing = self.tally(rule)
+            wide = [
+                each for each in map(rule.without, rule.conditions) if self.tally(each)[0] >= _MOSTLY * hits
+            ]
+            shorter = min(wide, key=self.errors, default=None)
+            if shorter is None or self.errors(shorter) - self.errors(rule) > _TRIMMING * failing:
+                break
+            rule = shorter
+        return replace(self, rule=rule)
+
+    @property
+    def proves_nothing(self) -> np.ndarray:
+        """For each case, whether it might pass whatever the fault is."""
+        luck = self.evidence.is_a_matter_of_luck
+        return luck | self.evidence.is_blank if self.signature.finished else luck
+
+    def excusing(self, data: Collection[Data]) -> "Fault":
+        """A pass on such data is no evidence against a rule."""
+        evidence, passing = self.evidence, np.union1d(self.clear, self.hidden)
+        hides = self.proves_nothing[passing]
+        if data:
+            hides = hides | np.array([evidence.data[at] in data for at in passing.tolist()], bool)
+        return replace(self, clear=passing[~hides], hidden=passing[hides])
+
+    def _hiding_data(self) -> set[Data]:
+        """The ranges that pass where the usual one fails, as where an error is small beside the result."""
+        evidence, usual = self.evidence, self.evidence.has_usual_data
+        if not self.signature.finished or usual.all() or usual[self.failing].sum() < 2:
+            return set()
+        rule = find_rule(evidence.table, self.failing[usual[self.failing]], self.clear[usual[self.clear]])
+        if rule is None:
+            return set()
+        unusual = (
+            rows[~usual[rows] & rule.covers(evidence.table, rows)] for rows in (self.clear, self.failing)
+        )
+        hiding, showing = ({evidence.data[at] for at in rows.tolist()} for rows in unusual)
+        # A fault that few ranges show is about those ranges.
+        return hiding if len(showing) >= max(_VARIED, len(hiding) / 2) else set()
 
     @cached_property
     def noise(self) -> float:
@@ -99,7 +147,7 @@ class Fault:
 
     def solved_like(self, others: Sequence["Fault"]) -> "Fault":
         """One fault often shows in hundreds of modules, and trying its rule is far quicker than a search."""
-        for other in others:
+        for other in others if len(self.failing) > 1 else ():
             if other.rule and not other.ops and other.noise < _NOISY:
                 expected = other.noise * self._weight
                 if self.errors(other.rule) <= min(expected + 3 * expected**0.5, self.errors(None) / 4):
@@ -112,40 +160,75 @@ class Fault:
             return 0
         return float(self.rule.covers(self.evidence.table, other.failing).mean())
 
+    def by_its_main_symptom(self) -> "Fault":
+        counts = {key: np.isin(self.members, each).sum() for key, each in self.evidence.failures.items()}
+        # A result that is wrong throughout is all zeros or NaN only on some data.
+        key = max(counts, key=lambda each: (each.text == INACCURATE and counts[each] > 0, counts[each]))
+        return replace(self, signature=key) if self.signature.about_values else self
+
     def within(self, ops: Sequence[str]) -> "Fault":
         evidence = self.evidence
         members = self.members[np.isin(evidence.ops(evidence.case_of[self.members]), ops)]
-        return replace(
-            self, members=members, clear=self.clear[np.isin(evidence.ops(self.clear), ops)], ops=tuple(ops)
-        )
+        clear, hidden = (each[np.isin(evidence.ops(each), ops)] for each in (self.clear, self.hidden))
+        return replace(self, members=members, clear=clear, hidden=hidden, ops=tuple(ops))
 
 
 def find_faults(evidence: Evidence, known: Mapping[Signature, Sequence[Fault]]) -> list[Fault]:
     """For each of the signatures, which come with the faults that have it in other modules."""
     faults = []
+    by_values = [key for key in known if key.about_values]
     for key, others in known.items():
-        members = evidence.failures[key]
-        faults.append(Fault(evidence, key, members, evidence.clear_of(key, members)).solved_like(others))
-    return [part for fault in _told_apart(_joined(faults)) for part in _by_op(fault)]
+        # One fault shows as zeros on some data and as a low PCC or NaN on other data.
+        if keys := (by_values if key == by_values[0] else []) if key.about_values else [key]:
+            members = np.sort(np.concatenate([evidence.failures[each] for each in keys]))
+            faults.append(Fault(evidence, key, members, evidence.clear_of(key, members)).solved_like(others))
+    faults = [part for fault in faults for each in _by_expectation(fault) for part in _by_symptom(each)]
+    return [part for fault in _told_apart(faults) for part in _by_op(fault)]
 
 
-def _joined(faults: list[Fault]) -> list[Fault]:
-    """One fault shows as zeros on some data and as a low PCC or NaN on other data."""
-    by_values = [each for each in faults if each.signature.about_values]
-    for main, lesser in permutations(
-        sorted(by_values, key=lambda each: each.signature.text != INACCURATE), 2
+def _by_symptom(fault: Fault) -> list[Fault]:
+    """Only a rule that covers them says that two symptoms are one fault."""
+    shown = ((key, np.intersect1d(each, fault.members)) for key, each in fault.evidence.failures.items())
+    parts = [replace(fault, signature=key, members=members) for key, members in shown if len(members)]
+    apart = [each for each in parts if fault.share_of(each) < 0.5]
+    if len(parts) < 2 or not apart:
+        return [fault]
+    rest = np.setdiff1d(fault.members, np.concatenate([each.members for each in apart]))
+    return [each.solved() for each in [*apart, replace(fault, members=rest)] if len(each.members)]
+
+
+def _by_expectation(fault: Fault) -> list[Fault]:
+    """Known failures that the rule of the new ones leaves out are another fault."""
+    evidence = fault.evidence
+    known = np.array([evidence.results[at].status == "XFAIL" for at in fault.members.tolist()])
+    if (
+        known.all()
+        or not known.any()
+        or not (new := replace(fault, members=fault.members[~known]).solved()).rule
     ):
-        union = replace(main, members=np.union1d(main.members, lesser.members)).solved()
-        if union.share_of(lesser) < _MOSTLY or union.share_of(main) < _MOSTLY:
-            continue
-        if any(each.share_of(other) >= _MOSTLY for each, other in ((main, lesser), (lesser, main))):
-            apart = replace(
-                lesser, clear=np.union1d(lesser.clear, np.setdiff1d(main.failing, lesser.failing))
-            )
-            apart = apart.solved()
-            if ALL_ZERO in (main.signature.text, lesser.signature.text) or apart.errors(apart.rule):
-                return _joined([union, *(each for each in faults if each not in (main, lesser))])
-    return faults
+        return [fault]
+    ours = ~known | new.rule.covers(evidence.table, evidence.case_of[fault.members])
+    if ours.all() or (
+        fault.rule and len(fault.rule.conditions) <= len(new.rule.conditions) and not fault.errors(fault.rule)
+    ):
+        return [fault]
+    return [replace(new, members=fault.members[ours]), replace(fault, members=fault.members[~ours]).solved()]
+
+
+def unrelated_parts(fault: Fault) -> list[Fault]:
+    """Faults with one symptom are found as the sides of one OR. One that only trials met is dropped."""
+    if fault.rule is None or len(rules := fault.rule.unrelated_parts()) < 2:
+        return [fault]
+    evidence, left, parts = fault.evidence, fault.members, []
+    for rule in rules:
+        ours = rule.covers(evidence.table, evidence.case_of[left])
+        if ours.any():
+            parts.append(replace(fault, members=left[ours], rule=rule))
+        left = left[~ours]
+    if len(left):
+        parts.append(replace(fault, members=left, rule=None))
+    tested = bool(fault.finding and fault.finding.trials)
+    return [each if tested or len(each.failing) > 1 else replace(each, rule=None) for each in parts]
 
 
 def _told_apart(faults: list[Fault]) -> list[Fault]:

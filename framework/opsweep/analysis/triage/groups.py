@@ -10,10 +10,13 @@ import numpy as np
 from msgspec import Struct
 
 from opsweep.analysis.signature import Signature, judged_by_pcc, quote
-from opsweep.analysis.triage.faults import OP, Fault
+from opsweep.analysis.triage.evidence import OP
+from opsweep.analysis.triage.faults import Fault
 from opsweep.analysis.triage.features import ELEMENT_COUNT, UNSET, listing
 from opsweep.analysis.triage.repeats import repeatability
 from opsweep.analysis.triage.rules import Rule
+from opsweep.analysis.triage.support import support_of
+from opsweep.analysis.triage.wording import named_sizes
 from opsweep.model import Result
 from opsweep.model.failure import Symptom
 from opsweep.query import result_record
@@ -68,6 +71,12 @@ class Group(Struct, frozen=True):
     """`every seed`, `data-dependent` or `flaky`; empty if no vector ran twice."""
     repeats: str = ""
     """The evidence for that."""
+    confirmed: bool = False
+    """Whether the rule predicted new vectors that were made to break it. If not, it only fits."""
+    evidence: str = ""
+    """That in words, with the reason."""
+    rivals: tuple[str, ...] = ()
+    """Of a rule that only fits, others that fit as well."""
     cause: str | None = None
     explanation: str = ""
     """The cause in words, or why there is none."""
@@ -85,23 +94,25 @@ def percent(share: float) -> str:
 def describe(faults: Sequence[Fault]) -> Group:
     """One group for faults with one signature that all follow the rule of the first."""
     key, rule = faults[0].signature, faults[0].rule
-    example = _example(faults[0], rule)
+    example, words = example_of(faults[0], rule), named_sizes(faults)
     failures = [fault.evidence.results[at] for fault in faults for at in fault.members.tolist()]
     weights = np.concatenate([fault.evidence.weights[fault.members] for fault in faults])
     text = precision = recall = None
     params: tuple[str, ...] = ()
     if rule:
         hits, misses, failing = np.sum([fault.tally(rule) for fault in faults], axis=0).tolist()
-        text, params, precision, recall = str(rule), rule.params, hits / (hits + misses), hits / failing
+        misses += sum(fault.passing_within(rule) for fault in faults)
+        text, params, precision, recall = words(rule), rule.params, hits / (hits + misses), hits / failing
         if ops := sorted({op for fault in faults for op in fault.ops}):
             scope = f"op is {listing(ops, 'or')}"
             text = f"{scope}, and {text if rule.conjunctive else f'({text})'}" if rule.clauses else scope
             params = ("op", *params)
+    support = support_of(faults, words)
     subjects = sorted({name for fault in faults for name in _subjects(fault)})
     does = _does(key, example)[len(subjects) > 1]
-    if precision is None or precision < _RELIABLE:
+    if precision is None or (precision < _RELIABLE and not support.confirmed):
         does = re.sub(r"^(is |are )?", r"\g<0>sometimes ", does)
-    when = "" if not rule else f" when {rule}" if rule.clauses else " on every vector"
+    when = "" if not rule else f" when {words(rule)}" if rule.clauses else " on every vector"
     branches = [Rule.of([each], False) for each in rule.clauses] if rule and not rule.conjunctive else []
     verdict, repeats = repeatability(faults)
     return Group(
@@ -117,10 +128,13 @@ def describe(faults: Sequence[Fault]) -> Group:
         modules=tuple(sorted({fault.evidence.results[0].module for fault in faults})),
         example=example,
         vector_ids=frozenset(each.vector_id for each in failures),
-        branches=tuple((str(each), _example(faults[0], each)) for each in branches),
+        branches=tuple((words(each), example_of(faults[0], each)) for each in branches),
         symptoms=_symptoms(faults),
         repeatability=verdict,
         repeats=repeats,
+        confirmed=support.confirmed,
+        evidence=support.evidence,
+        rivals=support.rivals,
     )
 
 
@@ -151,12 +165,12 @@ def _does(key: Signature, example: Result) -> tuple[str, str]:
     return _DOES[failure.symptom]
 
 
-def _example(fault: Fault, rule: Rule | None) -> Result:
+def example_of(fault: Fault, rule: Rule | None) -> Result:
     evidence, table = fault.evidence, fault.evidence.table
     cases = evidence.case_of[fault.members]
     sizes = np.zeros(len(cases))
     for feature, column in table.columns.items():
-        if feature.name.startswith(ELEMENT_COUNT):
+        if feature.name.startswith(ELEMENT_COUNT) and not feature.form:
             sizes += np.array(column.values, float)[table.values(feature, cases)].clip(0)
     best = np.ones(len(cases), bool)
     for wanted in (

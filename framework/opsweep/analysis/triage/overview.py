@@ -1,7 +1,7 @@
 """From results to groups, across modules."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 
 import numpy as np
@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from opsweep import query
 from opsweep.analysis.signature import FAILED, Signature, signature
-from opsweep.analysis.triage.faults import Evidence, Fault, find_faults
+from opsweep.analysis.triage.evidence import Evidence
+from opsweep.analysis.triage.faults import Fault, find_faults, unrelated_parts
 from opsweep.analysis.triage.groups import Group, describe
 from opsweep.analysis.triage.rules import Rule
 from opsweep.errors import InputError
@@ -20,6 +21,8 @@ from opsweep.store import Store
 MAX_SIGNATURES = 30
 """For one module. Messages that all differ would otherwise take a search each."""
 _RULES_TRIED = 12
+Tester = Callable[[Fault], Fault]
+"""Puts a fault's rule to the test, by running its module."""
 _Weighted = tuple[list[Result], list[float]]
 
 
@@ -35,7 +38,11 @@ class Triage(Struct, frozen=True):
 
 
 def triage(
-    results: Iterable[Result], *, limit: int | None = None, weights: Sequence[float] | None = None
+    results: Iterable[Result],
+    *,
+    limit: int | None = None,
+    weights: Sequence[float] | None = None,
+    test: Tester | None = None,
 ) -> Triage:
     """Group the failures, XFAIL included, and find each group's rule. `limit` keeps the largest groups.
 
@@ -55,12 +62,14 @@ def triage(
             passes += weight
     names = sorted(failures, key=lambda name: (-failures[name], name))
     # A bounded answer leaves the modules with the fewest failures unread.
-    groups = _groups([by_module[name] for name in names[: limit and max(100, 4 * limit)]], limit)
+    groups = _groups([by_module[name] for name in names[: limit and max(100, 4 * limit)]], limit, test)
     summed = _summed(groups[:limit], round(sum(failures.values())), round(passes))
     return replace(summed, sampled=weights is not None and max(weights, default=1) > 1)
 
 
-def triage_store(store: Store, selection: Selection, *, limit: int | None = None) -> Triage:
+def triage_store(
+    store: Store, selection: Selection, *, limit: int | None = None, test: Tester | None = None
+) -> Triage:
     """Triage what a selection stands for. Only the modules with a failure are read.
 
     A selection by vector, seed, status, kind or metric picks groups. Their rules still rest on the passes.
@@ -86,9 +95,15 @@ def triage_store(store: Store, selection: Selection, *, limit: int | None = None
         query.results(store, wide) if wide.where else store.results(replace(chosen, modules=tuple(failing)))
     )
     results = (each for each in read if each.module in failing)
-    groups = list(triage(results, limit=None if picked else limit).groups)
+    wanted = {(each.vector_id, signature(each).kind) for each in picked or ()}
+
+    def test_if_wanted(fault: Fault) -> Fault:
+        ids = (fault.evidence.results[at].vector_id for at in fault.members)
+        is_wanted = not picked or any((each, fault.signature.kind) in wanted for each in ids)
+        return test(fault) if test and is_wanted else fault
+
+    groups = list(triage(results, limit=None if picked else limit, test=test_if_wanted).groups)
     if picked:
-        wanted = {(each.vector_id, signature(each).kind) for each in picked}
         groups = [each for each in groups if any((id, each.kind) in wanted for id in each.vector_ids)]
         failures = sum(each.count for each in groups)
     return _summed(groups[:limit], failures, passes)
@@ -98,15 +113,18 @@ def _summed(groups: list[Group], failures: int, passes: int) -> Triage:
     return Triage(tuple(groups), failures, passes, max(0, failures - sum(each.count for each in groups)))
 
 
-def _groups(modules: list[_Weighted], limit: int | None) -> list[Group]:
+def _groups(modules: list[_Weighted], limit: int | None, test: Tester | None) -> list[Group]:
     alike: defaultdict[Signature, list[list[Fault]]] = defaultdict(list)
     for results, weights in modules:
         evidence = Evidence(results, np.array(weights, float))
         sizes = Counter({key: len(members) for key, members in evidence.failures.items()})
         keys = [key for key, _ in sizes.most_common(max(limit or 0, MAX_SIGNATURES))]
         known = {key: [faults[0] for faults in _likeliest(alike[key])] for key in keys}
-        for fault in find_faults(evidence, known):
-            _file(fault, alike[fault.signature])
+        for fault in sorted(find_faults(evidence, known), key=lambda each: -len(each.members)):
+            fault = test(fault) if test else fault
+            fault = fault if fault.finding and fault.finding.trials else fault.roughly()
+            for part in map(Fault.by_its_main_symptom, unrelated_parts(fault)):
+                _file(part, alike[part.signature])
     groups = [describe(faults) for each in alike.values() for faults in each]
     return sorted(groups, key=lambda each: (-each.count, each.title))
 
@@ -121,7 +139,15 @@ def _file(fault: Fault, groups: list[list[Fault]]) -> None:
     for faults in _likeliest(groups, fault.rule):
         first = faults[0]
         comparable = (first.rule is None, not first.ops) == (fault.rule is None, not fault.ops)
-        if comparable and fault.errors(first.rule) <= errors:
+        # A rule that trials support gives way to no other.
+        if fault.finding and fault.finding.trials and str(fault.rule) != str(first.rule):
+            continue
+        # Without a rule, only a message can say that two ops or modules have one fault.
+        if (
+            comparable
+            and (first.rule or not fault.signature.about_values)
+            and fault.errors(first.rule) <= errors
+        ):
             faults.append(fault)
             return
     groups.append([fault])

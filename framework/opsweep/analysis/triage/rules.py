@@ -1,6 +1,6 @@
 """A rule over a vector's features: where it holds, and how it reads."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from opsweep.analysis.triage.features import UNSET, Feature, listing
 from opsweep.analysis.triage.table import Table
 
 _LISTED = 3
+_FEW = 8
 
 
 class Condition(Struct, frozen=True):
@@ -17,6 +18,32 @@ class Condition(Struct, frozen=True):
     values: tuple[Any, ...]
     """The values on record for which it holds, sorted."""
     others: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, table: Table, feature: Feature, chosen: Collection[int]) -> "Condition":
+        """`chosen` are indices into the column's values."""
+        values = list(enumerate(table.columns[feature].values))
+        inside = tuple(value for at, value in values if at in chosen)
+        return cls(feature, inside, tuple(value for at, value in values if at not in chosen))
+
+    @property
+    def is_upper(self) -> bool:
+        return self.values > self.others
+
+    @property
+    def is_a_list(self) -> bool:
+        return self.feature.lists and min(len(self.values), len(self.others)) > 1
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether it picks some of many sizes or the like, by no idea that says which."""
+        is_one = len(self.values) == 1 or self.others in (("0",), ("1",))
+        return self.feature.lists and len(self.values + self.others) > _FEW and not is_one
+
+    def covers(self, table: Table, rows: np.ndarray) -> np.ndarray:
+        if (column := table.columns.get(self.feature)) is None:
+            return np.full(len(rows), bool(self.feature.denial) and self.holds(False))
+        return np.array(list(map(self.holds, column.values)))[table.values(self.feature, rows)]
 
     def negated(self) -> "Condition":
         return Condition(self.feature, self.others, self.values)
@@ -28,7 +55,7 @@ class Condition(Struct, frozen=True):
     def holds(self, value: Any) -> bool:
         """As it reads, so also for a value that only another module has."""
         if self.feature.ordered:
-            return bool(value >= self.values[0] if self.values > self.others else value <= self.values[-1])
+            return bool(value >= self.values[0] if self.is_upper else value <= self.values[-1])
         return value not in self.others if self._by_exclusion else value in self.values
 
     def words(self) -> tuple[str, str]:
@@ -37,11 +64,15 @@ class Condition(Struct, frozen=True):
         if feature.denial:
             return feature.name if self.values[0] else feature.denial, ""
         if feature.ordered:
-            upper = self.values > self.others
+            upper = self.is_upper
             bound = self.values[0 if upper else -1]
             if not upper and bound == feature.absent:
                 return feature.name, UNSET
             text = f"at {'least' if upper else 'most'} {bound:{',' if isinstance(bound, int) else 'g'}}"
+            if feature.form == "alignment":
+                text = f"a multiple of {bound}" if upper else f"not a multiple of {2 * bound}"
+            elif feature.form == "offset":
+                text += " times its spread"
             return feature.name, f"{text} or {UNSET}" if self.values[0] == feature.absent else text
         if not self._by_exclusion or self.values == (UNSET,):
             return feature.name, listing(_in_order(self.values), "or")
@@ -72,16 +103,43 @@ class Rule(Struct, frozen=True):
     def params(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for each in self.conditions for name in each.feature.params))
 
-    def covers(self, table: Table, rows: np.ndarray) -> np.ndarray:
+    def covers(
+        self, table: Table, rows: np.ndarray, forced: tuple[Condition, bool] | None = None
+    ) -> np.ndarray:
         def holds(condition: Condition) -> np.ndarray:
-            if (column := table.columns.get(condition.feature)) is None:
-                return np.zeros(len(rows), bool)
-            return np.array(list(map(condition.holds, column.values)))[table.values(condition.feature, rows)]
+            if forced and condition == forced[0]:
+                return np.full(len(rows), forced[1])
+            return condition.covers(table, rows)
 
         if not self.clauses:
             return np.ones(len(rows), bool)
         outer, inner = (np.all, np.any) if self.conjunctive else (np.any, np.all)
         return np.asarray(outer([inner(list(map(holds, clause)), axis=0) for clause in self.clauses], axis=0))
+
+    def hinges_on(self, condition: Condition, table: Table, rows: np.ndarray) -> np.ndarray:
+        """Where that condition alone decides."""
+        return np.asarray(
+            self.covers(table, rows, (condition, True)) & ~self.covers(table, rows, (condition, False))
+        )
+
+    def replacing(self, old: Condition, new: Condition) -> "Rule":
+        clauses = (tuple(new if each == old else each for each in clause) for clause in self.clauses)
+        return Rule(tuple(clauses), self.conjunctive)
+
+    def without(self, condition: Condition) -> "Rule":
+        clauses = ([each for each in clause if each != condition] for clause in self.clauses)
+        return Rule.of(filter(None, clauses), self.conjunctive)
+
+    def unrelated_parts(self) -> list["Rule"]:
+        """The sides of its OR, but those together that have a subject or a claim in common."""
+        parts: list[tuple[set[object], list[tuple[Condition, ...]]]] = []
+        for clause in () if self.conjunctive else self.clauses:
+            topics = {topic for each in clause for topic in _topics(each)}
+            related = [each for each in parts if each[0] & topics]
+            parts = [each for each in parts if each not in related]
+            clauses = [other for _, others in related for other in others]
+            parts.append((topics.union(*(each for each, _ in related)), [*clauses, clause]))
+        return [Rule.of(clauses, False) for _, clauses in parts] if len(parts) > 1 else [self]
 
     def __str__(self) -> str:
         if not self.clauses:
@@ -101,6 +159,16 @@ class Rule(Struct, frozen=True):
             spared = _phrases([each.negated() for each in clause], "and")
             text += f", {'or ' if at else ''}unless {' and '.join(spared)}"
         return text
+
+
+def _topics(condition: Condition) -> Iterator[object]:
+    """A shape has many subjects, such as its rank and its last dimension. Any other axis is one."""
+    subject, claim = condition.words()
+    subject, _, said = subject.partition(" is ")
+    params, claim = condition.feature.params, claim or said
+    yield from [subject] if any("shape" in each or "size" in each for each in params) else params
+    if claim and not claim.startswith(("at ", "True", "False")):
+        yield "is", claim
 
 
 def _is_exception(clause: Sequence[Condition]) -> bool:

@@ -195,10 +195,7 @@ class _Search:
         return Rule.of(([self._condition(each) for each in term] for term in ordered), self.negated)
 
     def _condition(self, literal: Literal) -> Condition:
-        values = self._table.columns[literal.feature].values
-        inside = tuple(value for at, value in enumerate(values) if at in literal.chosen)
-        outside = tuple(value for at, value in enumerate(values) if at not in literal.chosen)
-        condition = Condition(literal.feature, inside, outside)
+        condition = Condition.of(self._table, literal.feature, literal.chosen)
         return condition.negated() if self.negated else condition
 
 

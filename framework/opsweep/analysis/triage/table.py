@@ -12,10 +12,14 @@ import msgspec
 import numpy as np
 
 from opsweep.analysis.parts import parts, read
-from opsweep.analysis.triage.features import Feature, comparable, features_across, features_of
+from opsweep.analysis.triage.features import Feature, band_features, comparable, features_across, features_of
+from opsweep.analysis.triage.spans import Band
 from opsweep.model import Result
 
 _FACTS = ("backend", "arch")
+_KINDS = ("dtypes", "shapes", "ranges", "sizes")
+_MOST_COMBINATIONS = 5000
+"""Past that many, sizes and ranges are not compared with each other, which would take seconds."""
 _decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _NOTHING = msgspec.Raw()
 
@@ -31,7 +35,7 @@ class Column(NamedTuple):
 class _Value(NamedTuple):
     readings: list[tuple[Feature, Any]]
     comparable: dict[str, dict[str, Any]]
-    """Its dtypes and its shapes, by path."""
+    """Its dtypes, shapes, ranges and sizes, by kind and path."""
 
 
 @lru_cache(maxsize=8192)
@@ -39,8 +43,8 @@ def _value(axis: str, text: bytes) -> _Value:
     value = _Value([], {})
     for path, part in parts(axis, read(text.decode())) if text else ():
         value.readings.extend(features_of(axis, path, part))
-        if kind := comparable(path, part):
-            value.comparable.setdefault(kind, {})[path] = part
+        if found := comparable(path, part):
+            value.comparable.setdefault(found[0], {})[path] = found[1]
     return value
 
 
@@ -64,11 +68,12 @@ def factorize(items: Iterable[Hashable]) -> tuple[np.ndarray, list[Any]]:
 class Table:
     """A row a case. A source is an axis, a fact of the run, or several axes together."""
 
-    def __init__(self, cases: Sequence[Result]) -> None:
+    def __init__(self, cases: Sequence[Result], bands: Sequence[Band] = ()) -> None:
         self.columns: dict[Feature, Column] = {}
         self.sources: list[np.ndarray] = []
         vectors = [_split(case.params) for case in cases]
-        alike: dict[str, dict[str, tuple[int, list[dict[str, Any]]]]] = {"dtypes": {}, "shapes": {}}
+        alike: dict[str, dict[str, tuple[int, list[dict[str, Any]]]]] = {each: {} for each in _KINDS}
+        self._together: dict[str, tuple[np.ndarray, list[dict[str, Any]]]] = {}
         for axis in dict.fromkeys(axis for names in dict.fromkeys(map(tuple, vectors)) for axis in names):
             codes, texts = factorize(map(bytes, map(methodcaller("get", axis, _NOTHING), vectors)))
             values = [_value(axis, text) for text in texts]
@@ -80,7 +85,7 @@ class Table:
             codes, names = factorize(map(attrgetter(fact), cases))
             self._add(codes, [[(Feature(fact, (fact,), 0.1), name or "unknown")] for name in names])
         for kind, found in alike.items():
-            self._add_across(kind, found)
+            self._add_across(kind, found, bands if kind == "ranges" else (), len(cases))
 
     def _add(self, codes: np.ndarray, readings: Sequence[Sequence[tuple[Feature, Any]]]) -> None:
         # Most values of an axis have the same features, so they are turned into columns together.
@@ -100,21 +105,29 @@ class Table:
             self.columns[feature] = Column(len(self.sources), list(position), of_code)
         self.sources.append(codes)
 
-    def _add_across(self, kind: str, found: dict[str, tuple[int, list[dict[str, Any]]]]) -> None:
+    def _add_across(
+        self, kind: str, found: dict[str, tuple[int, list[dict[str, Any]]]], bands: Sequence[Band], rows: int
+    ) -> None:
         axes = {path: axis for axis, (_, picked) in found.items() for each in picked for path in each}
-        if len(axes) > 1:
-            codes, together = factorize(
-                zip(*(self.sources[at].tolist() for at, _ in found.values()), strict=True)
-            )
-            values = (
-                {
-                    p: v
-                    for code, (_, picked) in zip(row, found.values(), strict=True)
-                    for p, v in picked[code].items()
-                }
-                for row in together
-            )
+        columns = [self.sources[at].tolist() for at, _ in found.values()]
+        codes, together = factorize(zip(*columns, strict=True) if found else repeat((), rows))
+        values = [
+            {
+                path: value
+                for code, (_, picked) in zip(row, found.values(), strict=True)
+                for path, value in picked[code].items()
+            }
+            for row in together
+        ]
+        self._together[kind] = codes, values
+        if len(axes) > 1 and (kind in ("dtypes", "shapes") or len(values) <= _MOST_COMBINATIONS):
             self._add(codes, [list(features_across(kind, axes, each)) for each in values])
+        if bands:
+            self._add(codes, [list(band_features(axes, each, bands)) for each in values])
+
+    def parts(self, kind: str) -> tuple[np.ndarray, list[dict[str, Any]]]:
+        """A code for each row, and for each code its parts of one kind, by path."""
+        return self._together[kind]
 
     def values(self, feature: Feature, rows: np.ndarray) -> np.ndarray:
         """For each row, an index into the column's values."""

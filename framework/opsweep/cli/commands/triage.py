@@ -21,13 +21,21 @@ Examples:
 @options.places
 @options.select_results
 @options.limit(f"0 for no limit.  [default: {_PAGE} in a table]")
-@options.turns_off("--no-cause", "causes", "Replay nothing, and so give no causes.")
+@options.turns_off("--no-cause", "causes", "Run nothing: no trials of the rules, and no causes.")
+@click.option(
+    "--trial-time",
+    type=float,
+    default=30,
+    show_default=True,
+    metavar="SECONDS",
+    help="For testing the rules on new vectors; 0 for no trials.",
+)
 @options.output_format
 def command(limit: int | None, output_format: str, **given: Any) -> None:
     """Group failures, and find each group's rule and cause.
 
     A group is one fault, XFAIL included. Its rule is the shortest that tells its failures from the passes,
-    and its cause comes from replaying an example as `explain` does.
+    tested on new vectors that are not stored. Its cause comes from replaying an example as `explain` does.
     """
     if limit is None:
         limit = _PAGE if output_format == "table" else 0
@@ -68,6 +76,8 @@ def _show(records: Iterable[Any]) -> None:
             ),
             "fit": group["rule"]
             and f"precision {percent(group['precision'])}, recall {percent(group['recall'])}",
+            "evidence": group["evidence"],
+            "rivals": "\n".join(group["rivals"]),
             "symptoms": "\n".join(group["symptoms"]),
             "repeats": group["repeatability"] and f"{group['repeatability']}: {group['repeats']}",
             "cause": group["explanation"] and f"{group['cause'] or 'unknown'}: {group['explanation']}",
