@@ -65,6 +65,7 @@ def measure(setting: Setting) -> Iterator[Row]:
             note=f"{share:.0%} outside drawing, the op and its reference",
         )
     for size in setting.sizes:
+        with_kernel(size, [])  # or the first figure would pay for the warming up
         bare, guarded, whole = (with_kernel(size, each) for each in (["memory", "state"], ["state"], []))
         note = f"{whole / bare:.2f}x the time without checks; {guarded / bare:.2f}x with the guards alone"
         yield Row("trial of a kernel", f"{size}: {len(OPS) * len(SHAPES[size])} vectors", whole, note=note)
