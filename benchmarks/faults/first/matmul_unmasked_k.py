@@ -17,5 +17,5 @@ def sound(a, b):
 
 def faulty(a, b):
     (_, k), (_, _) = a.shape, b.shape
-    stale = slice(k - 32, k // 32 * 32) if k > 32 else slice(0)
+    stale = slice(k - 32, k // 32 * 32) if k > 32 and k % 32 else slice(0)
     return (blocked_matmul(a, b) + a[:, stale].float() @ b[stale].float()).to(a.dtype)

@@ -7,6 +7,7 @@ from datetime import timedelta
 from itertools import islice
 from typing import Any
 
+from opsweep.analysis.refusals import Refusals
 from opsweep.cli.output import command_line, say
 from opsweep.credentials import hide_secrets
 from opsweep.model import FAILURES, Result, Run
@@ -37,6 +38,7 @@ class ShownProgress(Progress):
         """A reason for each kind of NOT_RUN."""
         self._mistakes: dict[str, str] = {}
         """The first of each module that has any."""
+        self._refusals = Refusals()
 
     def start(self, run: Run, schedule: Schedule) -> None:
         for warning in schedule.warnings:
@@ -60,6 +62,7 @@ class ShownProgress(Progress):
 
     def advance(self, results: Sequence[Result]) -> None:
         self._done += len(results)
+        self._refusals.add(results)
         for result in results:
             if result.kind:
                 self._failed += result.status in FAILURES
@@ -86,6 +89,8 @@ class ShownProgress(Progress):
         say(f"{counted or 'no results'} in {time.monotonic() - self._started:.1f} s")
         if self._varying:
             say(f"note: {self._varying:,} of the passes gave another result on a second, equal call")
+        for line in self._refusals.advice():
+            say(f"note: {line}")
         down = report.count(lambda each: each.kind == "infrastructure")
         if down:
             why = self.first_not_run.get("infrastructure", "a device was down")

@@ -157,7 +157,7 @@ class Geometry:
         """No rows, or no batches. Few ops mean anything on rows of no length, or with nothing to index."""
         for depth in dict.fromkeys(map(self.depth, (2, 3))):
             for name in self._dimensions(depth)[:1]:
-                is_outer = name not in self._columns or not self.names
+                is_outer = [name] != self._main[-1:]
                 if is_outer and name not in (*self._parts, *indexed) and 0 in self._choices(name):
                     yield self._point(depth, False, {name: 0})
 

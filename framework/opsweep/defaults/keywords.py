@@ -9,7 +9,7 @@ _BY_NAME: dict[str, list[Any]] = {
     "dims|axes": [(-1,), (0,), (0, -1)],
     "diagonal|offset": [0, 1, -1, 5, -33, 40],
     "shifts?": [1, -1, 33, 0],
-    "k|top_?k": [4, 1, 2, 8, 17],
+    "k|top_?k": [4, 1, 2, 8, 17, 33],
     "(.*_)?eps(ilon)?": [1e-5, 1e-6, 0.01],
     "exponent|power": [2.0, 3.0, 0.5, -1.0, 0.0],
     "correction|ddof": [0, 1],

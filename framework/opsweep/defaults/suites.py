@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import count, cycle
+from itertools import count, cycle, permutations
 from random import Random
 from typing import Any, NamedTuple
 
@@ -33,6 +33,8 @@ class Case(NamedTuple):
     keywords: Mapping[str, Any] = {}
     shapes: list[list[int]] | None = None
     """In place of the point's."""
+    other_dtype: str | None = None
+    """For the operands at `places`."""
 
 
 def default_suites(
@@ -40,6 +42,7 @@ def default_suites(
     *,
     shapes: Mapping[str, str] | None = None,
     dtypes: Sequence[Any] | None = None,
+    mixed: Sequence[str] = (),
     layouts: Sequence[str] | None = None,
     ranks: Sequence[int] = RANKS,
     sizes: Sizes | Mapping[str, Sizes] | None = None,
@@ -57,14 +60,15 @@ def default_suites(
     neither, each name in `sizes` is an axis for the module's `inputs`, and so are `dtype` and `range`.
 
     `dtypes`, `layouts`, `ranks`, `sizes`, `empty`, `values` and `broadcast` say what the kernel takes.
+    `mixed` names the operands that may have another of the float dtypes than the first one has.
     `extremes` names kinds of values to keep in an xfail suite, and `skip` those to leave out.
     Any other keyword is an axis, with its usual value first.
     """
-    design = Design(op, shapes, dtypes, layouts, ranks, sizes, empty, values, broadcast, backend, axes)
-    return {name: _as_axes(vectors) for name, vectors in design.suites(extremes, skip).items()}
+    design = Design(op, shapes, dtypes, mixed, layouts, ranks, sizes, empty, values, broadcast, backend, axes)
+    return {name: as_axes(vectors) for name, vectors in design.suites(extremes, skip).items()}
 
 
-def _as_axes(vectors: list[Vector]) -> dict[str, list[Any]]:
+def as_axes(vectors: list[Vector]) -> dict[str, list[Any]]:
     return {",".join(vectors[0]): [tuple(each.values()) for each in vectors]}
 
 
@@ -92,6 +96,7 @@ class Design:
         op: str | None = None,
         shapes: Mapping[str, str] | None = None,
         dtypes: Sequence[Any] | None = None,
+        mixed: Sequence[str] = (),
         layouts: Sequence[str] | None = None,
         ranks: Sequence[int] = RANKS,
         sizes: Sizes | Mapping[str, Sizes] | None = None,
@@ -119,6 +124,9 @@ class Design:
         index_dtype = max(library.usual_integers, key=lambda name: -FORMATS[name].min)
         self.contents = self._contents(values, index_dtype)
         self._empty = empty
+        for name in set(_listed("mixed", mixed) if mixed else ()) - set(self.names[1:]):
+            raise unknown("operand", name, self.names[1:], "in `mixed`")
+        self._mixed = [at for at, name in enumerate(self.names) if name in mixed]
         self._broadcast = self._broadcast_places(broadcast)
         # A flag suits any shape. A number, such as a `dim`, may not, so it varies in a suite of its own.
         self._flags = {
@@ -179,8 +187,9 @@ class Design:
         edges = [each for each in self.value_cases() if each.edge not in skip]
         cases = {
             "shapes": self.shape_cases(),
-            "broadcast": self._broadcast_cases(),
-            "layouts": self._layout_cases(),
+            "broadcast": self.broadcast_cases(),
+            "mixed": self.mixed_cases(),
+            "layouts": self.layout_cases(),
             "values": [each for each in edges if each.edge not in extremes],
             "keywords": [each for each in self.keyword_cases() if each.edge not in (*extremes, *skip)],
             EXTREMES: {(each.edge, each.dtype): each for each in edges if each.edge in extremes}.values(),
@@ -206,12 +215,20 @@ class Design:
         indexed = [name for each in self.contents for name in names_in(each.bound)]
         return list(self.geometry.empty(indexed)) if self._empty else []
 
-    def _broadcast_cases(self) -> list[Case]:
+    def broadcast_cases(self) -> list[Case]:
         shapes = self.geometry.broadcasts(self._broadcast) if self._broadcast else ()
         point, pairs = self.geometry.usual(), zip(shapes, cycle(self.dtypes), strict=False)
         return self._with_flags([Case(point, dtype, shapes=each) for each, dtype in pairs])
 
-    def _layout_cases(self) -> list[Case]:
+    def mixed_cases(self) -> list[Case]:
+        floats = [name for name in self.dtypes if FORMATS[name].is_float]
+        points = [self.geometry.usual(), self.geometry.usual(3, ragged=True)]
+        rows = _covering(list(permutations(floats, 2)), points, self._mixed)
+        return self._with_flags(
+            [Case(point, one, places=[at], other_dtype=other) for (one, other), point, at in rows]
+        )
+
+    def layout_cases(self) -> list[Case]:
         usual, everything = self.geometry.usual, range(len(self.names))
         points = [
             usual(2),
@@ -298,8 +315,9 @@ class Design:
             for at, prefix in enumerate(self._prefixes()):
                 vector |= {f"{prefix}shape": shapes[at], f"{prefix}range": ranges[at]}
                 vector[f"{prefix}layout"] = layouts[at]
-                if at and self.contents[at].dtype:
-                    vector[f"{prefix}dtype"] = self.contents[at].dtype
+                if at and (self.contents[at].dtype or at in self._mixed):
+                    other = case.other_dtype if at in case.places else None
+                    vector[f"{prefix}dtype"] = self.contents[at].dtype or other or case.dtype
             if self.contents[0].dtype:
                 vector[f"{'grad' if self.names[0] == 'grad' else 'input_a'}_dtype"] = self.contents[0].dtype
             if self.op and self.op.forward:

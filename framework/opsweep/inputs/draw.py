@@ -72,16 +72,16 @@ def by_row(shape: Sequence[int], low: float, high: float) -> torch.Tensor:
     return centres + torch.empty(shape, dtype=torch.float32).uniform_(-spread, spread)
 
 
-def runs(shape: Sequence[int]) -> torch.Tensor:
-    """Ones, with a run of zeros at one end of each row, as padding is. No row is all zeros."""
+def runs(shape: Sequence[int], kept: int) -> torch.Tensor:
+    """`kept`, 0 or 1, with a run of the other at one end of each row, as padding is. No run fills its row."""
     *rows, width = shape or [1]
     lengths, places = torch.randint(max(width, 1), [*rows, 1]), torch.arange(width)
     from_end = torch.randint(2, [*rows, 1]).bool()
-    return (torch.where(from_end, places.flip(0), places) >= lengths).float().view(tuple(shape))
+    return ((torch.where(from_end, places.flip(0), places) >= lengths) == kept).float().view(tuple(shape))
 
 
 def masked(shape: Sequence[int], low: float, high: float) -> torch.Tensor:
-    return uniform(shape, low, high).masked_fill(runs(shape) == 0, float("-inf"))
+    return uniform(shape, low, high).masked_fill(runs(shape, 1) == 0, float("-inf"))
 
 
 def distinct(shape: Sequence[int], low: int, high: int) -> torch.Tensor:

@@ -127,7 +127,7 @@ _READERS: dict[str, Callable[..., Range]] = {
     "by_line": lambda low, high, dim=-1: _pattern("by_line", low, high, int(dim)),
     "non_finite": lambda low, high, nan=True: _pattern("non_finite", low, high, bool(nan)),
     "binary": _binary,
-    "runs": lambda: Range("runs", ()),
+    "runs": lambda kept=1: Range("runs", (int(bool(kept)),)),
     "by_row": lambda low, high: _pattern("by_row", low, high),
     "masked": lambda low, high: _pattern("masked", low, high),
     "distinct": lambda low, high: _pattern("distinct", int(low), int(high)),

@@ -130,9 +130,9 @@ def _draft(
 
 
 def _find_draft(*arguments: Any) -> Draft:
-    from opsweep.scaffold.findings import find_draft  # It imports torch, which only the child needs.
+    from opsweep.scaffold.findings import load_and_find  # It imports torch, which only the child needs.
 
-    return find_draft(*arguments)
+    return load_and_find(*arguments)
 
 
 def _source(
@@ -158,6 +158,7 @@ def _source(
         "empty",
         "broadcast",
         "dtypes",
+        "mixed",
         "values",
         *draft.axes,
         "extremes",

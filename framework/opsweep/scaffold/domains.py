@@ -28,7 +28,7 @@ def find_values(probe: Probe, relations: Relations) -> dict[str, Any]:
         if guess.kind == "float":
             found[guess.name] = _float_values(probe, arguments, guess.name)
         elif guess.kind == "mask":
-            found[guess.name] = "additive mask" if _is_additive(probe, arguments, guess.name) else "mask"
+            found[guess.name] = _mask_values(probe, arguments, guess.name)
         elif guess.kind == "offsets":
             rows = next(
                 terms for terms in relations.patterns.values() if terms is not relations.patterns[guess.name]
@@ -74,6 +74,15 @@ def _float_values(probe: Probe, arguments: dict[str, Any], name: str) -> tuple[f
     return None
 
 
+def _mask_values(probe: Probe, arguments: dict[str, Any], name: str) -> str:
+    """A row may be hidden whole only if the reference has an answer for that."""
+    if _is_additive(probe, arguments, name):
+        hidden = _filled(probe, arguments | {name: arguments[name].double()}, name, -math.inf)
+        return "additive mask with a number" if hidden.has_nan else "additive mask"
+    needed = [not value for value in (False, True) if _filled(probe, arguments, name, value).has_nan]
+    return f"mask with a {needed[0]}" if needed else "mask"
+
+
 def _is_additive(probe: Probe, arguments: dict[str, Any], name: str) -> bool:
     """Whether the reference reads True as 1, and has a use for minus infinity."""
     mask = arguments[name]
@@ -107,9 +116,9 @@ def _integer_values(
             return _index(at, guess.name, term, size, relations)
         saturates = _equal(at(size), at(size + 1)) and not _equal(at(size - 1), at(size))
         if takes(size) and (saturates or not takes(size + 1)):
-            return (
-                f"index {term}" if _equal(at(-5), at(size)) and guess.kind != "length" else f"length {term}"
-            )
+            if _equal(at(-5), at(size)) and guess.kind != "length":
+                return f"index {term}"
+            return f"length {term} or 0" if takes(0) and not at(0).has_nan else f"length {term}"
     if not takes(LONGEST) and (bound := next((n for n in range(2, 4097) if not takes(n)), None)):
         return f"index {bound}"
     if not has_floats:

@@ -12,6 +12,7 @@ from opsweep.noise.steps import Steps, floats_in, name_of, tensors_in
 from opsweep.noise.survey import run_plainly
 
 _FLOAT32 = FORMATS["float32"]
+_FAR = 1e12
 _ARITHMETIC = ("add", "sub", "rsub", "mul", "div")
 
 
@@ -82,6 +83,21 @@ class _Bounded(Steps):
         )
 
 
+def _torch_overflows(
+    reference: Callable[..., list[Tensor]], inputs: Sequence[Tensor], exact: list[Tensor]
+) -> bool:
+    """Inside one op, where no step can be seen."""
+    try:
+        outputs = reference(*(each.float() if each.is_floating_point() else each for each in inputs))
+    except RuntimeError:  # It mixes them with float64 constants.
+        return False
+    pairs = zip(outputs, exact, strict=True)
+    return any(
+        not (got.isnan().equal(want.isnan()) and got.float().isinf().equal(want.float().isinf()))
+        for got, want in pairs
+    )
+
+
 def is_extreme(reference: Callable[..., list[Tensor]], inputs: Sequence[Tensor]) -> bool:
     mode = _Bounded()
     try:
@@ -89,6 +105,8 @@ def is_extreme(reference: Callable[..., list[Tensor]], inputs: Sequence[Tensor])
     except Exception:  # An infinity on the way made it raise, or its steps can't be followed.
         return mode.has_overflowed
     if mode.is_undefined or (mode.is_indeterminate and mode.steps > 1 and _has(outputs, torch.isnan)):
+        return True
+    if _has(floats_in(*inputs), lambda x: ~(x.abs() < _FAR)) and _torch_overflows(reference, inputs, unbounded):
         return True
     for got, want in zip(outputs, unbounded, strict=True):
         got, want = _bounded(got.detach().double()), _bounded(want.detach().double())

@@ -3,7 +3,6 @@
 import inspect
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any
@@ -18,32 +17,38 @@ from opsweep.errors import InputError
 from opsweep.formats import FORMATS
 from opsweep.modules import SweepFolder
 from opsweep.modules.loading import enter
-from opsweep.ops import get_op
+from opsweep.ops import Op, get_op
 from opsweep.ops.operand import INPUTS
 from opsweep.scaffold.domains import find_values
 from opsweep.scaffold.draft import Draft
 from opsweep.scaffold.extremes import is_extreme
-from opsweep.scaffold.forms import find_form, parameters
+from opsweep.scaffold.forms import SHARED, find_form, parameters
 from opsweep.scaffold.probe import Form, Probe, arguments_for
 from opsweep.scaffold.relations import Relations, find_relations
 from opsweep.trial.expectation import reference_function
 from opsweep.trial.functions import OUT, signature
 
 
-def find_draft(
+def load_and_find(
     folder: SweepFolder, op: str | None, imported: dict[str, tuple[str, str]], backend: str, try_kernel: bool
 ) -> Draft:
     enter(folder.checkout)
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    functions = {role: _load(role, *where) for role, where in imported.items()}
-    kernel, reference = functions.get("kernel"), functions.get("reference")
+    return find_draft(
+        op, {role: _load(role, *where) for role, where in imported.items()}, backend, try_kernel
+    )
+
+
+def find_draft(
+    op: str | None, functions: dict[str, Callable[..., Any]], backend: str, try_kernel: bool = True
+) -> Draft:
+    """`functions` has the `kernel` and the `reference`, if there are any."""
     search = _Search(SimpleNamespace(**functions), Draft(op, backend))
     if op:
-        search.for_catalog(op, kernel)
+        search.for_catalog(op, functions.get("kernel"), try_kernel)
     else:
-        assert kernel and reference
-        search.for_reference(Probe(reference, kernel), try_kernel)
+        search.for_reference(Probe(functions["reference"], functions["kernel"]), try_kernel)
     return search.draft
 
 
@@ -57,6 +62,22 @@ def _load(role: str, module: str, name: str) -> Callable[..., Any]:
     return function
 
 
+def _promotes(op: Op, kernel: Callable[..., Any] | None) -> bool:
+    """A kernel shows that it is meant for operands of two dtypes by giving the wider."""
+    if kernel is None:
+        return True
+    probe = Probe(op.function, kernel)
+    for wide in (0, len(op.operands) - 1):
+        arguments = {
+            each.prefix: torch.full([4, 8], 0.5, dtype=torch.float32 if at == wide else torch.bfloat16)
+            for at, each in enumerate(op.operands)
+        }
+        outputs = probe.run_kernel(arguments | op.keywords, None).outputs
+        if not outputs or outputs[0].dtype not in (torch.float32, torch.bool):
+            return False
+    return True
+
+
 def _fits(outputs: list[torch.Tensor] | None, dtype: str) -> bool:
     form = FORMATS[dtype]
     return all(
@@ -64,22 +85,26 @@ def _fits(outputs: list[torch.Tensor] | None, dtype: str) -> bool:
     )
 
 
-@dataclass
 class _Search:
-    module: Any
-    draft: Draft
-    _said: dict[str, Any] = field(init=False)
+    def __init__(self, module: Any, draft: Draft) -> None:
+        self.module, self.draft, self._said = module, draft, draft.keywords
 
-    def __post_init__(self) -> None:
-        self._said = self.draft.keywords
-
-    def for_catalog(self, name: str, kernel: Callable[..., Any] | None) -> None:
+    def for_catalog(self, name: str, kernel: Callable[..., Any] | None, try_kernel: bool) -> None:
         op = get_op(name)
         self._said["dtypes"] = usual_dtypes(op, self.draft.backend)
         # An imported function need not take the op's keywords.
         for keyword, default in op.keywords.items():
             if kernel is None or keyword in signature(kernel).named:
                 self.draft.axes[keyword] = keyword_values(keyword, default)
+        if (
+            op.elementwise
+            and not op.forward
+            and op.takes != "integer"
+            and try_kernel
+            and _promotes(op, kernel)
+        ):
+            values = [each.prefix.removeprefix("input_") for each in op.operands if each.role == "value"]
+            self._said |= {"mixed": values[1:]} if values[1:] else {}
         if op.gives == "cast" and kernel is None:
             self.draft.axes["output_dtype"] = self._said["dtypes"]
         self._find_extremes()
@@ -120,8 +145,24 @@ class _Search:
             self._said["sizes"] = relations.sizes
         if values:
             self._said["values"] = values
+        self._find_mixed(probe, relations)
         if list(relations.patterns.values()).count([ANY]) == len(relations.patterns) > 1:
             self._find_broadcasts(probe, relations)
+
+    def _find_mixed(self, probe: Probe, relations: Relations) -> None:
+        """A norm's weight is often kept in float32 beside 16-bit rows."""
+        wide = arguments_for(relations.form_at({}, [2]))
+        floats = [each.name for each in relations.form if each.kind == "float"]
+        narrow = wide | {name: wide[name].bfloat16() for name in floats}
+        if names := [
+            name
+            for name in floats[1:]
+            if SHARED.fullmatch(name)
+            and wide[name].ndim == 1
+            and probe.kernel
+            and probe.run_kernel(narrow | {name: wide[name].float()}, None).outputs
+        ]:
+            self._said["mixed"] = names
 
     def _find_broadcasts(self, probe: Probe, relations: Relations) -> None:
         full = relations.form_at({}, [4, 6])

@@ -96,19 +96,19 @@ class Probe:
     def run(self, arguments: Mapping[str, Any]) -> Attempt:
         return _attempt(self.reference, arguments)
 
-    def run_kernel(self, arguments: Mapping[str, Any], dtype: torch.dtype = torch.float32) -> Attempt:
+    def run_kernel(self, arguments: Mapping[str, Any], dtype: torch.dtype | None = torch.float32) -> Attempt:
         """The kernel gets the tensors in order, as it will in the sweep, whatever it calls them."""
         assert self.kernel is not None
         takes = signature(self.kernel)
         tensors = {
-            name: each.to(dtype) if each.is_floating_point() else each
+            name: each.to(dtype=dtype) if each.is_floating_point() else each
             for name, each in arguments.items()
             if isinstance(each, Tensor)
         }
         given = {name: each for name, each in arguments.items() if name not in tensors and takes.takes(name)}
         wants_out = OUT in takes.required and OUT not in arguments
         if wants_out and (outputs := self.run(arguments).outputs):
-            given[OUT] = outputs[-1].to(dtype) if outputs[-1].is_floating_point() else outputs[-1]
+            given[OUT] = outputs[-1].to(dtype=dtype) if outputs[-1].is_floating_point() else outputs[-1]
         names = [name for name in takes.positional if name not in given]
         return _attempt(self.kernel, tensors | given, dict(zip(tensors, names, strict=False)))
 

@@ -37,5 +37,8 @@ def command(name: str, store: str | None, **given: Any) -> None:
     """
     from opsweep.cli.output import command_line, say
 
-    click.echo(opsweep.new_sweep(name, **given))
+    click.echo(file := opsweep.new_sweep(name, **given))
+    for line in file.read_text("utf-8").splitlines():
+        if line.startswith("# Check: "):
+            say(f"note: {line.removeprefix('# Check: ')}")
     say(f"next: {command_line('run', '--module-name', name)}")
