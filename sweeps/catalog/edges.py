@@ -1,7 +1,7 @@
 """Every op of the catalog on a share of its default sweep. Ops of one form take turns, and so cover all of it.
 
-The values at the ends of the formats are in `catalog.extremes`. `xfail_values` has the ops that PyTorch gets
-wrong on some of the others. vectors/torch.jsonl pins such faults.
+The values at the ends of the formats are in `catalog.extremes`. The `xfail` suites have the ops that PyTorch
+gets wrong on some of the rest. vectors/torch.jsonl pins such faults.
 """
 
 from collections import defaultdict
@@ -12,9 +12,14 @@ from opsweep.ops import CATALOG
 from .extremes import BY_CPU, BY_SEED, FAULTY
 
 SHARE = 32
-FAR = "billions thresholds minute huge largest subnormal masked all_masked infinite nan".split()
-KNOWN = f"{FAULTY['wide']} {BY_CPU['wide']} {BY_SEED['wide']} erf"
-XFAIL = {word.partition(":")[0] for word in KNOWN.split()}
+FAR = ["billions", "thresholds", "minute", "huge", "largest", "subnormal", "masked", "all_masked", "infinite", "nan"]
+KNOWN = f"{FAULTY['wide']} {BY_CPU['wide']} {BY_SEED['wide']} erf gcd lcm polyval softsign_bw"
+XFAIL = {
+    "values": {word.partition(":")[0] for word in KNOWN.split()},
+    "shapes": {"erf", "prod", "cumprod"},
+    "layouts": {"erf"},
+    "broadcast": {"matmul_bw"},
+}
 
 cases, suites = {}, defaultdict(list)
 for turn, op in enumerate(CATALOG.values()):
@@ -29,7 +34,7 @@ for turn, op in enumerate(CATALOG.values()):
             "values": [each for each in design.value_cases() if each.edge not in FAR],
         }
     for name, all_cases in cases[form].items():
-        suite = "xfail_values" if name == "values" and op.name in XFAIL else name
+        suite = f"xfail_{name}" if op.name in XFAIL.get(name, ()) else name
         suites[suite] += design.vectors(all_cases[turn % SHARE :: SHARE])
 
 # An axis that an op lacks is left unstated.

@@ -59,9 +59,9 @@ EDGES = FLOAT_EDGES | INTEGER_EDGES
 def edge_range(text: str, dtype: str, domain: Domain = EVERYTHING) -> Any:
     """The value for a `range` axis. None if nothing of the edge lies in both the domain and the dtype."""
     form = FORMATS[dtype]
-    # A 16-bit format's largest value must not be rounded up to infinity, nor a block's.
+    # Floats are drawn in float32. References work on integers in int64, where the least has no opposite.
     held = form if form.bits < 64 or not form.is_float else FORMATS["float32"]
-    limits = {"min": held.min, "max": held.max, "half": held.max // 2 + 1}
+    limits = {"min": max(held.min, 1 - 2**63), "max": held.max, "half": held.max // 2 + 1}
     edge = parse_range(text.format(**limits, tiny=held.tiny, subnormal=held.tiny / 4))
     cut = _within(edge, max(domain[0], held.min), min(domain[1], held.max), form)
     if cut is None or not edge.share:

@@ -106,7 +106,9 @@ def is_extreme(reference: Callable[..., list[Tensor]], inputs: Sequence[Tensor])
         return mode.has_overflowed
     if mode.is_undefined or (mode.is_indeterminate and mode.steps > 1 and _has(outputs, torch.isnan)):
         return True
-    if _has(floats_in(*inputs), lambda x: ~(x.abs() < _FAR)) and _torch_overflows(reference, inputs, unbounded):
+    if _has(floats_in(*inputs), lambda x: ~(x.abs() < _FAR)) and _torch_overflows(
+        reference, inputs, unbounded
+    ):
         return True
     for got, want in zip(outputs, unbounded, strict=True):
         got, want = _bounded(got.detach().double()), _bounded(want.detach().double())

@@ -78,6 +78,12 @@ def _promotes(op: Op, kernel: Callable[..., Any] | None) -> bool:
     return True
 
 
+def _is_extreme(call: Any, expected: list[torch.Tensor], dtype: str) -> bool:
+    if FORMATS[dtype].is_float:
+        return is_extreme(reference_function(call), call.exact_inputs())
+    return not _fits(expected, dtype)
+
+
 def _fits(outputs: list[torch.Tensor] | None, dtype: str) -> bool:
     form = FORMATS[dtype]
     return all(
@@ -274,26 +280,22 @@ class _Search:
     def _find_extremes(self) -> None:
         design = self._design()
         floats = [FORMATS[name] for name in design.dtypes if FORMATS[name].kind == "float"]
-        widest = max(floats, key=lambda each: each.max).name if floats else None
-        found: dict[str, list[str]] = {"extremes": [], "skip": []}
+        tried = [max(floats, key=lambda each: each.max).name] if floats else []
+        # The catalog's sums and products of integers wrap, but a divisor or multiple that overflows means nothing.
+        if self.draft.op in (None, "gcd", "lcm"):
+            tried += [name for name in design.dtypes if not FORMATS[name].is_float][:1]
+        extremes: dict[str, None] = {}
+        skipped: dict[str, None] = {}
         for case in design.value_cases():
-            edge, form = str(case.edge), FORMATS[case.dtype]
-            is_open = edge not in found["skip"] and design.vector(case) is not None
-            if (
-                not is_open
-                or (form.is_float and case.dtype != widest)
-                or (self.draft.op and not form.is_float)
-            ):
+            edge = str(case.edge)
+            if case.dtype not in tried or edge in skipped or design.vector(case) is None:
                 continue
             call, expected = self._expected(design, case)
-            if expected is None:
-                found["skip"] += [] if self.draft.op else [edge]
-            elif edge in found["extremes"]:
-                continue
-            elif not form.is_float:
-                if not _fits(expected, case.dtype):
-                    found["extremes"].append(edge)
-            elif is_extreme(reference_function(call), call.exact_inputs()):
-                found["extremes"].append(edge)
-        found["extremes"] = [each for each in found["extremes"] if each not in found["skip"]]
-        self._said |= {name: edges for name, edges in found.items() if edges}
+            if expected is None and self.draft.op is None:
+                skipped[edge] = None
+                extremes.pop(edge, None)
+            elif expected is not None and edge not in extremes and _is_extreme(call, expected, case.dtype):
+                extremes[edge] = None
+        self._said |= {
+            name: list(edges) for name, edges in [("extremes", extremes), ("skip", skipped)] if edges
+        }
