@@ -1,4 +1,4 @@
-"""Every op of the catalog on a share of its default sweep. Ops of one form take turns, and so cover all of it.
+"""Every op of the catalog on a share of its default sweep. Ops of one form take turns to cover it.
 
 The values at the ends of the formats are in `catalog.extremes`. The `xfail` suites have the ops that PyTorch
 gets wrong on some of the rest. vectors/torch.jsonl pins such faults.
@@ -12,7 +12,8 @@ from opsweep.ops import CATALOG
 from .extremes import BY_CPU, BY_SEED, FAULTY
 
 SHARE = 32
-FAR = ["billions", "thresholds", "minute", "huge", "largest", "subnormal", "masked", "all_masked", "infinite", "nan"]
+FAR = {"billions", "thresholds", "minute", "huge", "largest", "subnormal"}
+NON_FINITE = {"masked", "all_masked", "infinite", "nan"}
 KNOWN = f"{FAULTY['wide']} {BY_CPU['wide']} {BY_SEED['wide']} erf gcd lcm polyval softsign_bw"
 XFAIL = {
     "values": {word.partition(":")[0] for word in KNOWN.split()},
@@ -31,7 +32,7 @@ for turn, op in enumerate(CATALOG.values()):
             "shapes": design.shape_cases(),
             "broadcast": design.broadcast_cases(),
             "layouts": design.layout_cases(),
-            "values": [each for each in design.value_cases() if each.edge not in FAR],
+            "values": [each for each in design.value_cases() if each.edge not in FAR | NON_FINITE],
         }
     for name, all_cases in cases[form].items():
         suite = f"xfail_{name}" if op.name in XFAIL.get(name, ()) else name

@@ -281,7 +281,7 @@ class _Search:
         design = self._design()
         floats = [FORMATS[name] for name in design.dtypes if FORMATS[name].kind == "float"]
         tried = [max(floats, key=lambda each: each.max).name] if floats else []
-        # The catalog's sums and products of integers wrap, but a divisor or multiple that overflows means nothing.
+        # The catalog's integers wrap, but a divisor or a multiple that overflows means nothing.
         if self.draft.op in (None, "gcd", "lcm"):
             tried += [name for name in design.dtypes if not FORMATS[name].is_float][:1]
         extremes: dict[str, None] = {}
