@@ -96,6 +96,7 @@ def main() -> None:
         for half in dict.fromkeys(file.parent for file in cases):
             project, sweeps = (args.keep or Path(scratch)) / half.name, []
             shutil.copytree(half, project)
+            (project / "sweeps").mkdir()  # or a project in a folder above it would be used
             for file in (each for each in cases if each.parent == half):
                 for kernel in [args.only] if args.only else KERNELS:
                     sweeps.append(done := sweep(file, kernel, project, args.workers))
