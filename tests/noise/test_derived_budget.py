@@ -149,6 +149,51 @@ def test_products_may_be_subnormal():
     assert not passes(torch.mm, scaled(torch.mm, 1.1), (96, 640), (640, 32), std=1e-21, dtype=torch.float32)
 
 
+def test_what_only_16_bit_steps_excuse_is_limited_or_fails():
+    def divergence(a, b):
+        a, b = (a * (a > 1.5)).log_softmax(-1), (b * (b > 1.5)).log_softmax(-1)
+        return (a.exp() * (a - b)).sum(-1)
+
+    sound = outcome(divergence, in_float32(divergence), *[(64, 2000)] * 2, std=0.8)
+    assert (sound.status, sound.outputs[0].limited) == ("PASS", False)
+    assert not passes(divergence, scaled(divergence, 0.9), *[(64, 2000)] * 2, std=0.8)
+    few = outcome(divergence, scaled(divergence, 0.9), *[(2, 2000)] * 2, std=0.8)
+    assert few.kind == "mismatch" or few.outputs[0].limited
+
+
+@pytest.mark.parametrize(
+    "distances", [torch.cdist, lambda x, c: (x * x).sum(-1, True) - 2 * x @ c.T + (c * c).sum(-1)]
+)
+def test_noise_makes_no_tie_of_every_index(distances):
+    def nearest(x, c):
+        return distances(x + 16, c + 16).argmin(-1)
+
+    shapes = [(64, 16), (32, 16)]
+    assert passes(nearest, lambda x, c: nearest(x.float(), c.float()), *shapes)
+    assert not passes(nearest, lambda x, c: nearest(x, c) * 0, *shapes)
+
+
+def test_a_pool_may_pick_any_of_its_equal_maxima():
+    def pool(x):
+        return F.max_pool2d(x.relu(), 2, return_indices=True)
+
+    def last(x, shift=0):
+        values, indices = pool(x.flip(1, 2))
+        return values.flip(1, 2), (255 - indices.flip(1, 2) + shift * (values.flip(1, 2) == 0)) % 256
+
+    assert passes(pool, last, (4, 16, 16))
+    assert not passes(pool, lambda x: last(x, shift=1), (4, 16, 16))
+
+
+def test_a_float8_result_is_judged():
+    def quantize(x, largest=448):
+        scaled = x / (x.abs().amax(-1, True) / 448)
+        return scaled.clamp(-largest, largest).to(torch.float8_e4m3fn)
+
+    assert passes(quantize, quantize, (64, 128), dtype=torch.float32)
+    assert outcome(quantize, lambda x: quantize(x, 240), (64, 128), dtype=torch.float32).kind == "mismatch"
+
+
 def test_a_gelu_may_use_an_erf_whose_error_is_absolute():
     for seed in range(40):
         vector = {"op": "bias_gelu_bw", "shape": [2, 96, 100]}
@@ -280,7 +325,7 @@ def test_it_is_worked_out_only_when_the_plain_check_fails():
         return x * 3 + 1
 
     assert passes(reference, in_float32(lambda x: x * 3 + 1), (99,))
-    assert len(calls) == 1
+    assert len(calls) == 2  # on the vector's data, and on the new data that would show a kernel's state
 
 
 def test_fused_kernels_have_no_false_alarm_and_their_faults_are_caught():

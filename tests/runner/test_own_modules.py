@@ -107,7 +107,7 @@ def test_a_fault_goes_from_the_run_to_a_repro_that_its_fix_passes(project):
             out.copy_(x.exp() * GAIN)
         """,
         """
-        parameters = {"s": {"shape": [[9, 30]], "dtype": ["bfloat16"], "range": [(100, 102)], "gain": [0.1]}}
+        parameters = {"s": {"shape": [[9, 30]], "dtype": ["bfloat16"], "range": [(100, 110)], "gain": [0.1]}}
         def reference(x, gain):
             return (x * gain).argmin(-1, True), x * gain
         def kernel(x, gain):

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from opsweep.noise.spread import Spread, gain_of, sample
 from opsweep.noise.survey import Precision, Survey, norm
-from opsweep.noise.ties import choices_of, following, shown_part, valid_choice
+from opsweep.noise.ties import choices_of, following, shown_part, tie_ceiling, valid_choice
 
 # As a share of an element's size plus the output's typical size. An element may be off by twice that.
 CEILING = 1 / 8
@@ -27,8 +27,8 @@ class Allowance(NamedTuple):
     """The reference's steps could not be seen."""
     capped: bool = False
     """Storing the reference's steps would lose more than any sound kernel does."""
-    strays: bool = False
-    """Some elements are past the ceiling, but too few to tell a fault from 16-bit steps."""
+    loose: bool = False
+    """The result is far off, by no more than stored steps can explain: a fault can't be told from them."""
     gain: float = 0.0
     """By how much the output is too large as a whole, where rounding doesn't explain that."""
 
@@ -41,21 +41,29 @@ class Allowance(NamedTuple):
         return bool((sizes / sample(self.noise))[sizes.isfinite() & (sizes != 0)].mean() < 1)
 
 
-def under_ceiling(allowed: Allowance, actual: Tensor, unstored: Callable[[], Tensor]) -> Allowance:
-    """Stored steps excuse only so much. `unstored` gives float32's noise, which is allowed in any case."""
-    expected, noise = allowed.expected, allowed.noise
+def under_ceiling(
+    allowed: Allowance, actual: Tensor, coarsest: Precision, unstored: Callable[[], Tensor] | None
+) -> Allowance:
+    """Stored steps excuse only so much. `unstored` gives float32's noise, which is allowed in any case.
+
+    It is None where the reference has a jump, which may rightly move an element by any amount.
+    """
+    expected, noise = allowed.expected.double(), allowed.noise
+    assert noise is not None
+    errors = (actual.double() - expected).abs_().nan_to_num_(0, 0)
+    if not allowed.expected.is_floating_point():
+        return allowed._replace(loose=20 * int(errors.count_nonzero()) > errors.numel())
+    sizes = expected.abs().nan_to_num_(0, 0)
+    size, count = max(norm(sizes), coarsest.tiny), sizes.numel()
+    most = (sizes + size) * CEILING
+    past = int(((errors > 2 * most) & (noise > most)).sum())
+    typical = sample(errors).median().item() / size
+    too_far = past > 1 + count // 100 or typical > max(CEILING / 2, 8 * coarsest.eps)
     # A few elements may all be small by chance.
-    if noise is None or not expected.is_floating_point() or expected.nan_to_num(0, 0, 0).count_nonzero() < 16:
-        return allowed
-    sizes = expected.double().abs().nan_to_num_(0, 0)
-    most = sizes.add_(norm(sizes)).mul_(CEILING)
-    past = int((((actual.double() - expected).abs() > 2 * most) & (noise > most)).sum())
-    if past <= 1 + expected.numel() // 100:
-        return allowed._replace(strays=past > 1 + expected.numel() // 1000)
-    least = unstored()
-    if Allowance(expected, least).is_blind:
-        return allowed
-    return allowed._replace(noise=noise.minimum(most).maximum(least), capped=True)
+    if not (too_far and unstored and sizes.count_nonzero() >= 16):
+        return allowed._replace(loose=past > 1 + count // 1000 or typical > 4 * coarsest.eps)
+    least = Allowance(allowed.expected, unstored(), capped=True)
+    return allowed._replace(loose=True) if least.is_blind else least
 
 
 def allowances(
@@ -81,24 +89,22 @@ def allowances(
     formats = [each if each and output.is_floating_point() else inside for each, output in pairs]
     spread = Spread(reference, inputs, expected, Survey(stored, formats, inside))
 
-    # A jump may rightly move an element by any amount.
     is_smooth = spread.rough or not spread.survey.jumps
     for precision in dict.fromkeys(delivered[at] or inside for at in failing):
         outputs = [at for at in failing if delivered[at] == precision]
         for estimates in spread.estimates(precision):
             for at in outputs:
                 found[at] = Allowance(expected[at], estimates[at].noise, estimates[at].overall, spread.rough)
-                gain = gain_of(
-                    sample(actual[at]).double() - sample(expected[at]), sample(expected[at])
-                ).item()
+                gain = gain_of(sample(actual[at]) - sample(expected[at]), sample(expected[at])).item()
                 limit = estimates[at].gain + max(CONSTANTS * precision.eps, SLIGHT_GAIN)
                 if is_smooth and limit < min(abs(gain), 0.5) and passes(at, found[at]):
                     found[at] = Allowance(expected[at], gain=gain)
             if not (outputs := [at for at in outputs if not passes(at, found[at])]):
                 break
-    if is_smooth and max(stored) > inside:
-        for at in failing:
-            found[at] = under_ceiling(found[at], actual[at], partial(spread.best, None, at))
+    for at in failing if max(stored) > inside else ():
+        if found[at].noise is not None and passes(at, found[at]):
+            unstored = partial(spread.best, None, at) if is_smooth else None
+            found[at] = under_ceiling(found[at], actual[at], max(*stored, formats[at]), unstored)
     return found
 
 
@@ -128,6 +134,8 @@ def with_kernels_ties(
             if (part := shown_part(choice, ours)) is not None:
                 spread = Spread(scores, inputs, [choice.scores], Survey(stored, [inside], inside))
                 noise = torch.zeros(()) if spread.rough else spread.best(max(stored), 0)
+                if max(stored) > inside:
+                    noise = noise.minimum(tie_ceiling(choice, max(stored)))
                 noise = noise.expand(choice.scores.shape)
                 forced[number] = valid_choice(choice, part, theirs.reshape(part.shape), noise)
     if not forced:

@@ -157,8 +157,8 @@ class Tally:
     def estimate(self, share: float) -> Estimate:
         if not self.clean.is_floating_point():
             return Estimate(self.peak.maximum(self.jump))
-        smooth, count = self.smooth(share), independent(self.clean)
-        noise, clean, runs = sample(smooth), sample(self.clean), torch.stack(self.samples)
+        whole, count = self.smooth(share).clamp_(min=self.jump).clamp_(min=self.peak), independent(self.clean)
+        noise, clean, runs = sample(whole), sample(self.clean), torch.stack(self.samples)
         ulp = clean.abs() * self.eps / 2
         # The mean limit allows for chance as if elements were independent, and as large as one may be. The
         # runs show how much the mean really varies: less, or more where a row shares one error.
@@ -166,17 +166,17 @@ class Tally:
         chance = (noise > ulp).double().mean() * (2 / count**0.5 - 1 / count)
         more = (share * UNIT * means.std() - chance).nan_to_num(0).item()
         gain = 2 * share * UNIT * norm(gain_of(runs, clean)) if clean.any() else math.inf
-        return Estimate(smooth.clamp_(min=self.jump).clamp_(min=self.peak), more, gain)
+        return Estimate(whole, more, gain)
 
 
 def gain_of(errors: Tensor, values: Tensor) -> Tensor:
     """The share of the values that their errors come closest to being."""
-    values = values.double().nan_to_num(0, 0, 0)
+    values = values.nan_to_num(0, 0, 0)
     return ((errors * values).nan_to_num(0, 0, 0).sum(-1) / values.square().sum()).nan_to_num(0, 0, 0)
 
 
 def sample(tensor: Tensor) -> Tensor:
-    return tensor.flatten()[:: tensor.numel() // 4096 | 1].clone()
+    return tensor.flatten()[:: tensor.numel() // 4096 | 1].to(torch.float64, copy=True)
 
 
 def attempt(run: Callable[[], list[Tensor]], like: Sequence[Tensor]) -> list[Tensor] | None:
@@ -188,6 +188,6 @@ def attempt(run: Callable[[], list[Tensor]], like: Sequence[Tensor]) -> list[Ten
 
 
 def mostly_equal(ours: Tensor, theirs: Tensor) -> bool:
-    ours, theirs = sample(ours).double(), sample(theirs).double()
+    ours, theirs = sample(ours), sample(theirs)
     tolerance = 1e-4 * theirs.abs().nan_to_num(0, 0).mean().nan_to_num(0, 0).item() + 1e-12
     return bool(10 * (~ours.isclose(theirs, 1e-4, tolerance, equal_nan=True)).sum() <= ours.numel())

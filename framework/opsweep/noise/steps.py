@@ -29,8 +29,8 @@ KINDS = {
     "product": "cumprod prod",
 }
 # Libraries run these in one kernel, in float32, as they do most elementwise functions of one tensor.
-FUSED = """_fused_rms_norm _safe_softmax _softmax linalg_vector_norm mean native_group_norm native_layer_norm
-    norm std std_mean var var_mean"""
+FUSED = """_euclidean_dist _fused_rms_norm _safe_softmax _softmax linalg_vector_norm mean native_group_norm
+    native_layer_norm norm std std_mean var var_mean"""
 UNFUSED = ("logit", "mvlgamma")
 
 

@@ -28,6 +28,10 @@ from opsweep.trial.outputs import as_integers, as_real, canonical_outputs, kerne
 
 _BLIND = "limited by its inputs: rounding inside a sound kernel changes this result by as much as its size"
 _CAPPED = "on these inputs, a kernel that stores the reference's steps in 16 bits loses too much to pass"
+_LOOSE = (
+    "limited by its inputs: it is far off, but storing the reference's steps in 16 bits loses as much; "
+    "cast with .float() in the reference to forbid that"
+)
 _ROUGH = "the reference's steps can't be followed outside torch, so its limits are rough"
 
 
@@ -218,7 +222,9 @@ class _Case:
 
 def _remark(allowed: Allowance, passed: bool) -> str:
     if passed:
-        return _BLIND if allowed.strays or allowed.is_blind else ""
+        if allowed.is_blind:
+            return _BLIND
+        return _LOOSE if allowed.loose else ""
     if allowed.gain:
         return f"as a whole it is {1 + allowed.gain:.3g} times the reference, which rounding doesn't explain"
     if allowed.rough:
