@@ -194,6 +194,17 @@ def test_a_float8_result_is_judged():
     assert outcome(quantize, lambda x: quantize(x, 240), (64, 128), dtype=torch.float32).kind == "mismatch"
 
 
+def test_an_accumulator_may_start_from_the_bias():
+    def reference(a, b, bias):
+        return a @ b + (bias + 9000)
+
+    def kernel(a, b, bias):
+        return one_after_another(torch.cat([(bias + 9000).expand(6, 5)[..., None], a[:, None] * b.T], -1))
+
+    assert passes(reference, kernel, (6, 4000), (4000, 5), (5,), dtype=torch.float32)
+    assert not passes(reference, scaled(kernel, 1.0001), (6, 4000), (4000, 5), (5,), dtype=torch.float32)
+
+
 def test_a_gelu_may_use_an_erf_whose_error_is_absolute():
     for seed in range(40):
         vector = {"op": "bias_gelu_bw", "shape": [2, 96, 100]}

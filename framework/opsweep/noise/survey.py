@@ -312,6 +312,10 @@ class Survey(Steps):
         rounds_nothing = step.kind == "pick" or name in ("floor", "ceil", "trunc")
         step.exact = rounds_nothing or all(holds(each, step.precision.eps) for each in results)
         step.underflows = not step.exact and any(underflows(each, step.precision.tiny) for each in wide)
+        for at, parent in step.parents.items() if name in ("add", "sub") else ():
+            if parent.kind == "matrix" and is_wide(args[1 - at]):
+                # A kernel may start its accumulator from the addend, which then rounds with every term.
+                step.spread = [args[1 - at].abs().nan_to_num_(0, 0) * parent.length**0.5]
         if step.kind in ("pointwise", "fused", "pick") and name not in ("pow", "div"):
             return
         sizes = [each.abs().nan_to_num_(0, 0) for each in wide]
@@ -356,6 +360,7 @@ class Survey(Steps):
             ]
 
         counts, squares = summed(lambda x: (x != 0).to(x.dtype)), summed(lambda x: x * x.conj())
+        step.length = counts[0].max().item()
         step.terms = wanders = [each.sqrt() for each in squares]
         if zero_point := max(self.origin(each).zero_point for each in floats_in(*args)):
             # A kernel may sum quantized weights as they are, and take their offset from the sum.
