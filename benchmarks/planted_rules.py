@@ -215,7 +215,8 @@ def predicts(faults: list[Fault], unseen: list[Result]) -> bool:
     for part in (each for fault in faults for each in unrelated_parts(fault)):
         if part.rule is None:
             return False
-        said |= part.rule.covers(Table(unseen, part.evidence.bands), np.arange(len(unseen)))
+        for rule in (part.rule, *(part.finding.others if part.finding else ())):
+            said |= rule.covers(Table(unseen, part.evidence.bands), np.arange(len(unseen)))
     return said.tolist() == [each.failed for each in unseen]
 
 

@@ -33,14 +33,14 @@ class Counts(NamedTuple):
 
 
 class Candidates:
-    def __init__(self, table: Table, rows: np.ndarray) -> None:
+    def __init__(self, table: Table, rows: np.ndarray, lists: bool = True) -> None:
         self._table = table
         self._log_factorial = np.append(0, np.log2(np.arange(1, len(table.sources[0]) + 2)).cumsum())
         present = [np.flatnonzero(np.bincount(codes[rows])) for codes in table.sources]
         varied = {
             feature: column
             for feature, column in table.columns.items()
-            if np.ptp(column.of_code[present[column.source]])
+            if (lists or not feature.lists) and np.ptp(column.of_code[present[column.source]])
         }
         self.features = list(varied)
         self._sources = sorted({column.source for column in varied.values()})

@@ -34,6 +34,8 @@ class Finding(NamedTuple):
     """The thresholds that are known only so far."""
     hiding: tuple[Data, ...] = ()
     """The ranges that pass where the rule holds."""
+    others: tuple[Rule, ...] = ()
+    """Of faults that only the trials met."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,19 +92,28 @@ class Fault:
 
     def _searched(self) -> "Fault":
         rule = find_rule(self.evidence.table, self.failing, self.clear)
+        if rule and any(each.is_open_ended for each in rule.conditions):
+            idea = find_rule(self.evidence.table, self.failing, self.clear, lists=False)
+            if idea and self.errors(idea) <= self._slack(rule) + self.errors(rule):
+                rule = idea
         hits, _, failing = self.tally(rule) if rule else (0, 0, 1)
         return replace(self, rule=rule if 2 * hits >= failing else None)
 
+    def _slack(self, rule: Rule) -> float:
+        """How many more cases a plainer rule may get wrong: a few, or as many again as are noise anyway."""
+        few = _TRIMMING * self.errors(None)
+        return max(few, min(2 * self.errors(rule), 2 * few))
+
     def roughly(self) -> "Fault":
         """A rule that isn't exact does without the conditions that only trim it, which hide the idea."""
-        rule = self.rule
-        while rule and self.errors(self.rule) and len(rule.conditions) > 1:
-            hits, _, failing = self.tally(rule)
-            wide = [
-                each for each in map(rule.without, rule.conditions) if self.tally(each)[0] >= _MOSTLY * hits
-            ]
+        if (rule := self.rule) is None or not self.errors(rule):
+            return self
+        most = self.errors(rule) + self._slack(rule)
+        while len(rule.conditions) > 1:
+            hits = self.tally(rule)[0]
+            wide = [each for each in rule.shorter_forms() if self.tally(each)[0] >= _MOSTLY * hits]
             shorter = min(wide, key=self.errors, default=None)
-            if shorter is None or self.errors(shorter) - self.errors(rule) > _TRIMMING * failing:
+            if shorter is None or self.errors(shorter) > most:
                 break
             rule = shorter
         return replace(self, rule=rule)
@@ -216,15 +227,19 @@ def _by_expectation(fault: Fault) -> list[Fault]:
 
 
 def unrelated_parts(fault: Fault) -> list[Fault]:
-    """Faults with one symptom are found as the sides of one OR. One that only trials met is dropped."""
+    """Faults with one symptom are found as the sides of one OR. Each part has a failure on record."""
     if fault.rule is None or len(rules := fault.rule.unrelated_parts()) < 2:
         return [fault]
-    evidence, left, parts = fault.evidence, fault.members, []
+    evidence, left, parts, unrecorded = fault.evidence, fault.members, [], []
     for rule in rules:
         ours = rule.covers(evidence.table, evidence.case_of[left])
         if ours.any():
             parts.append(replace(fault, members=left[ours], rule=rule))
         left = left[~ours]
+        if not ours.any() and fault.finding:
+            unrecorded.append(rule)
+    if fault.finding:
+        parts = [replace(each, finding=fault.finding._replace(others=tuple(unrecorded))) for each in parts]
     if len(left):
         parts.append(replace(fault, members=left, rule=None))
     tested = bool(fault.finding and fault.finding.trials)

@@ -222,6 +222,8 @@ def features_across(kind: str, axes: Mapping[str, str], values: Mapping[str, Any
     if kind == "shapes" and values:
         yield from _of_broadcasts(axes, params, values)
         for one, other, pair in pairs:
+            counts = math.prod(values[one]), math.prod(values[other])
+            yield from _of_two_sizes(f"the size of {one}", f"that of {other}", pair, *counts, 3)
             for at, name in _LAST.items():
                 sizes = [1, 1, *values[one]][at], [1, 1, *values[other]][at]
                 yield from _of_two_sizes(name + _of(one), f"that of {other}", pair, *sizes, 2)

@@ -1,6 +1,7 @@
 """A rule over a vector's features: where it holds, and how it reads."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -90,7 +91,7 @@ class Rule(Struct, frozen=True):
     @classmethod
     def of(cls, clauses: Iterable[Iterable[Condition]], conjunctive: bool) -> "Rule":
         """In its plainest form: one clause alone becomes a clause a condition."""
-        nested = tuple(map(tuple, clauses))
+        nested = tuple(dict.fromkeys(map(tuple, clauses)))
         if len(nested) == 1:
             return cls(tuple((each,) for each in nested[0]), not conjunctive or len(nested[0]) == 1)
         return cls(nested, conjunctive)
@@ -126,9 +127,12 @@ class Rule(Struct, frozen=True):
         clauses = (tuple(new if each == old else each for each in clause) for clause in self.clauses)
         return Rule(tuple(clauses), self.conjunctive)
 
-    def without(self, condition: Condition) -> "Rule":
-        clauses = ([each for each in clause if each != condition] for clause in self.clauses)
-        return Rule.of(filter(None, clauses), self.conjunctive)
+    def shorter_forms(self) -> Iterator["Rule"]:
+        """Without one condition, or without one clause."""
+        for at, clause in enumerate(self.clauses):
+            for rest in [*combinations(clause, len(clause) - 1), ()]:
+                clauses = (*self.clauses[:at], rest, *self.clauses[at + 1 :])
+                yield Rule.of(filter(None, clauses), self.conjunctive)
 
     def unrelated_parts(self) -> list["Rule"]:
         """The sides of its OR, but those together that have a subject or a claim in common."""

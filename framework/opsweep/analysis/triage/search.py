@@ -33,10 +33,11 @@ _FEW_CASES, _FEW_CASES_BITS = 48, 5
 """Few cases can't pay for any rule, yet a short one that fits them all is worth telling."""
 
 
-def find_rule(table: Table, failing: np.ndarray, passing: np.ndarray) -> Rule | None:
+def find_rule(table: Table, failing: np.ndarray, passing: np.ndarray, lists: bool = True) -> Rule | None:
+    """Without `lists`, it names no sizes, shapes or ranges one by one."""
     if not len(passing):
         return Rule()
-    candidates = Candidates(table, np.concatenate([failing, passing]))
+    candidates = Candidates(table, np.concatenate([failing, passing]), lists)
     if not candidates.features:
         return None
     shuffle = np.random.default_rng(0).permutation

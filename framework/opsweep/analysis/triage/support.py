@@ -30,9 +30,10 @@ def support_of(faults: Sequence[Fault], words: Words) -> Support:
             return Support(False, f"no rule fits the record and {trials:,} trials")
         why = "one failure gives no rule" if len(first.failing) == 1 else "no rule fits the record"
         return Support(False, f"{why}, and {finding.doubt}" if finding.doubt else why)
+    more = [f"trials also fail when {words(each)}" for each in finding.others]
     sure = [each for each in faults if each.finding and not each.finding.doubt]
     if len(sure) == len(faults):
-        return Support(True, "; ".join([f"confirmed by {trials:,} trials", *_provisos(first, rule)]))
+        return Support(True, "; ".join([f"confirmed by {trials:,} trials", *_provisos(first, rule), *more]))
     if finding.doubt:
         evidence = f"only fits the record{f' and {trials:,} trials' if trials else ''}: {finding.doubt}"
     elif sure:
@@ -45,7 +46,9 @@ def support_of(faults: Sequence[Fault], words: Words) -> Support:
         others = rivals_of(first.evidence.table, np.concatenate([first.failing, first.clear]), rule)
     parts = (part for each in others for part in each.unrelated_parts() if _overlaps(first, part))
     rivals = dict.fromkeys(words(each) for each in parts if all(_fits(fault, each, rule) for fault in faults))
-    return Support(False, evidence, tuple(each for each in rivals if each != words(rule))[:_RIVALS])
+    return Support(
+        False, "; ".join([evidence, *more]), tuple(each for each in rivals if each != words(rule))[:_RIVALS]
+    )
 
 
 def _overlaps(fault: Fault, rule: Rule) -> bool:
