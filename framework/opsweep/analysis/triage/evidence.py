@@ -23,7 +23,9 @@ _SURE = 10
 class Evidence:
     """A module's results. A case is a vector on one backend and architecture, whatever its seeds."""
 
-    def __init__(self, results: Sequence[Result], weights: np.ndarray, bands: Sequence[Band] = ()) -> None:
+    def __init__(
+        self, results: Sequence[Result], weights: np.ndarray, bands: Sequence[Band] | None = None
+    ) -> None:
         self.results, self.weights, self.bands = results, weights, bands
         self.case_of, _ = factorize([(each.vector_id, each.backend, each.arch) for each in results])
         self.firsts = firsts = np.unique(self.case_of, return_index=True)[1]
@@ -84,7 +86,7 @@ class Evidence:
     def is_a_matter_of_luck(self) -> np.ndarray:
         """Whether the data may or may not have had a value in a band."""
         unsure = np.zeros(len(self.firsts), bool)
-        for band in self.bands:
+        for band in self.bands or ():
             for case, (data, count) in enumerate(zip(self.data, self._elements.tolist(), strict=True)):
                 may = any(each.expected(band, count, BLUR) > 0 for each in data)
                 unsure[case] |= may and not any(each.expected(band, count, -BLUR) >= _SURE for each in data)

@@ -275,9 +275,7 @@ class _Experiment:
             rule = rule and tightened(rule, gap)
             if gap.is_open or float in map(type, gap.ends):
                 between.append(gap)
-        recorded = self._fault.evidence
-        if self._bands:
-            recorded = Evidence(recorded.results, recorded.weights, self._bands)
+        recorded = Evidence(self._fault.evidence.results, self._fault.evidence.weights, self._bands)
         fault = replace(self._fault, evidence=recorded, rule=rule)
         if (hiding := self._hiding()) and rule:  # the search saw only a sample of the record
             passing = np.union1d(fault.clear, fault.hidden)

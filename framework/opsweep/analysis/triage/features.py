@@ -37,6 +37,12 @@ class Feature(Struct, frozen=True, cache_hash=True):
     """What an ordered one measures: the largest power of two in a size, or a mean in units of the spread."""
 
     @property
+    def is_far_fetched(self) -> bool:
+        """Only trials can make a case for it, and it would slow the search of a large record."""
+        is_a_fact = bool(self.denial or self.form) or self.name.endswith("modulo 32")
+        return is_a_fact and self.cost > 3
+
+    @property
     def absent(self) -> Any:
         """Its value where a vector lacks the axis."""
         return -math.inf if self.ordered else False if self.denial else UNSET

@@ -1,6 +1,7 @@
 """How far a group's rule can be trusted, in words."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from opsweep.analysis.triage.rules import Rule
 from opsweep.analysis.triage.wording import Words
 
 _RIVALS = 3
+_MODULES = 30
+"""How many of a group's modules a rival is checked on."""
 
 
 class Support(NamedTuple):
@@ -45,10 +48,11 @@ def support_of(faults: Sequence[Fault], words: Words) -> Support:
     if not finding.trials:
         others = rivals_of(first.evidence.table, np.concatenate([first.failing, first.clear]), rule)
     parts = (part for each in others for part in each.unrelated_parts() if _overlaps(first, part))
-    rivals = dict.fromkeys(words(each) for each in parts if all(_fits(fault, each, rule) for fault in faults))
-    return Support(
-        False, "; ".join([evidence, *more]), tuple(each for each in rivals if each != words(rule))[:_RIVALS]
+    named = {words(each): each for each in parts if words(each) != words(rule)}
+    fitting = (
+        text for text, each in named.items() if all(_fits(fault, each, rule) for fault in faults[:_MODULES])
     )
+    return Support(False, "; ".join([evidence, *more]), tuple(islice(fitting, _RIVALS)))
 
 
 def _overlaps(fault: Fault, rule: Rule) -> bool:

@@ -68,7 +68,9 @@ def factorize(items: Iterable[Hashable]) -> tuple[np.ndarray, list[Any]]:
 class Table:
     """A row a case. A source is an axis, a fact of the run, or several axes together."""
 
-    def __init__(self, cases: Sequence[Result], bands: Sequence[Band] = ()) -> None:
+    def __init__(self, cases: Sequence[Result], bands: Sequence[Band] | None = None) -> None:
+        """`bands` are those that trials found, and None where there were no trials."""
+        self._is_tested = bands is not None
         self.columns: dict[Feature, Column] = {}
         self.sources: list[np.ndarray] = []
         vectors = [_split(case.params) for case in cases]
@@ -85,7 +87,7 @@ class Table:
             codes, names = factorize(map(attrgetter(fact), cases))
             self._add(codes, [[(Feature(fact, (fact,), 0.1), name or "unknown")] for name in names])
         for kind, found in alike.items():
-            self._add_across(kind, found, bands if kind == "ranges" else (), len(cases))
+            self._add_across(kind, found, bands or () if kind == "ranges" else (), len(cases))
 
     def _add(self, codes: np.ndarray, readings: Sequence[Sequence[tuple[Feature, Any]]]) -> None:
         # Most values of an axis have the same features, so they are turned into columns together.
@@ -97,7 +99,8 @@ class Table:
         for features, rows in alike.items():
             theirs, *columns = zip(*rows, strict=True)
             for feature, values in zip(features, columns, strict=True):
-                by_feature.setdefault(feature, {}).update(zip(theirs, values, strict=True))
+                if self._is_tested or not feature.is_far_fetched:
+                    by_feature.setdefault(feature, {}).update(zip(theirs, values, strict=True))
         for feature, known in by_feature.items():
             by_code: list[Any] = list(map(known.get, range(len(readings)), repeat(feature.absent)))
             position = dict(zip(sorted(set(by_code)), count()))
