@@ -42,6 +42,10 @@ CALLS: dict[str, tuple[Callable, Callable[[], list[Tensor]]]] = {
         lambda: [randn(4), rand(4000) < 0.9, randint(4, [4000]), rand(4000)],
     ),
     "nll_loss": (partial(F.nll_loss, reduction="sum"), lambda: [randn(4096, 5), randint(5, [4096])]),
+    "grid_sample_3d": (
+        partial(F.grid_sample, align_corners=False),
+        lambda: [randn(1, 1, 4, 4, 300), 2 * rand(1, 4, 4, 16, 3) - 1],
+    ),
     "log_softmax": (partial(torch.log_softmax, dim=-1), lambda: [rand(1, 128_000)]),
     "layer_norm_backward": (
         layer_norm_gradients,
