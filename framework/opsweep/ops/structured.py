@@ -89,7 +89,7 @@ REDUCTIONS = family(
         "mse_loss",
         lambda a, b, reduction="mean": F.mse_loss(a, b, reduction=reduction),
         [A((-10, 10)), B((-10, 10))],
-        CHAINED,
+        STEPWISE,
     ),
 )
 
