@@ -57,6 +57,10 @@ def step(p, v):
     return p / (v.sqrt() + 1e-8)
 
 
+def logarithm(x):
+    return x.log()
+
+
 def exclusive_or(a, b):
     return a ^ b
 
@@ -89,6 +93,7 @@ def draft_of(reference, kernel=None):
         (ragged_sum, "... N, ...", {"values": {"lengths": "length N or 0"}}),
         (in_groups, "... N", {"sizes": {"N": range(128, 2**17, 128)}}),
         (step, "..., ...", {"values": {"v": (0, math.inf)}}),
+        (logarithm, "...", {"values": None}),
         (exclusive_or, "..., ...", {"dtypes": ["int32", "int64", "uint8"]}),
         (store, "N+M K, N, N K", {"values": {"slots": "distinct N+M"}}),
     ],

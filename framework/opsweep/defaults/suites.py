@@ -223,7 +223,11 @@ class Design:
     def mixed_cases(self) -> list[Case]:
         floats = [name for name in self.dtypes if FORMATS[name].is_float]
         points = [self.geometry.usual(), self.geometry.usual(3, ragged=True)]
-        rows = _covering(list(permutations(floats, 2)), points, self._mixed)
+        # One is the wider. bfloat16 beside float16 has no result that all libraries agree on.
+        pairs = [
+            (one, other) for one, other in permutations(floats, 2) if FORMATS[one].bits != FORMATS[other].bits
+        ]
+        rows = _covering(pairs, points, self._mixed)
         return self._with_flags(
             [Case(point, one, places=[at], other_dtype=other) for (one, other), point, at in rows]
         )

@@ -128,8 +128,9 @@ def _attempt(
     by_place = [name for name in by_place if name not in signature(function).named]
     watch, outputs = _Watch(), None
     # The fused attention doesn't check that there are as many values as keys.
-    with suppress(Exception), sdpa_kernel(SDPBackend.MATH), watch:
-        returned = function(*(named.pop(name) for name in by_place), **named)
+    with suppress(Exception), sdpa_kernel(SDPBackend.MATH):
+        with watch:
+            returned = function(*(named.pop(name) for name in by_place), **named)
         outputs = [
             as_tensor(each).detach() if is_array(each) else torch.tensor(each)
             for each in as_outputs(returned)
