@@ -81,7 +81,7 @@ def arguments_for(form: Form, seed: int = 0) -> dict[str, Any]:
         elif kind == "offsets":
             made[name] = torch.linspace(0, rows, values.numel()).long().view(shape)
         elif kind == "mask":
-            made[name] = (torch.arange(values.numel()) % 2 == 0).view(shape)
+            made[name] = (torch.arange(values.numel()) % 2 == seed % 2).view(shape)
         else:
             made[name] = (values * min(floats, default=3)).long() + (
                 1 if kind == "length" or not floats else 0
