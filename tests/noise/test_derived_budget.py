@@ -205,6 +205,21 @@ def test_an_accumulator_may_start_from_the_bias():
     assert not passes(reference, scaled(kernel, 1.0001), (6, 4000), (4000, 5), (5,), dtype=torch.float32)
 
 
+def test_scores_that_float32_cant_tell_apart_share_their_weight():
+    def reference(q, k, v):
+        return F.scaled_dot_product_attention(*(x + (x > 1) * 2.0**31 for x in (q, k)), v)
+
+    assert passes(reference, reference, (6, 32, 64), (6, 24, 64), (6, 24, 64), dtype=torch.float32)
+
+
+def test_a_reference_that_cancels_to_nothing_is_still_followed():
+    def reference(x, grad):
+        x = (x * 0 + 100.5).detach().requires_grad_()
+        return torch.autograd.grad(F.layer_norm(x, [4099], grad[0] * 0 + 100.5), x, grad * 0 + 100.5)[0]
+
+    assert passes(reference, in_float32(reference), (10, 4099), (10, 4099))
+
+
 def test_a_gelu_may_use_an_erf_whose_error_is_absolute():
     for seed in range(40):
         vector = {"op": "bias_gelu_bw", "shape": [2, 96, 100]}

@@ -38,7 +38,7 @@ class Allowance(NamedTuple):
         if self.noise is None or not self.expected.is_floating_point():
             return False
         sizes = sample(self.expected).abs()
-        return bool((sizes / sample(self.noise))[sizes.isfinite() & (sizes != 0)].mean() < 1)
+        return not (sizes / sample(self.noise))[sizes.isfinite() & (sizes != 0)].mean() >= 1
 
 
 def under_ceiling(
@@ -133,10 +133,9 @@ def with_kernels_ties(
         for ours, theirs in differing:
             if (part := shown_part(choice, ours)) is not None:
                 spread = Spread(scores, inputs, [choice.scores], Survey(stored, [inside], inside))
-                noise = torch.zeros(()) if spread.rough else spread.best(max(stored), 0)
+                noise = torch.zeros(choice.scores.shape) if spread.rough else spread.best(max(stored), 0)
                 if max(stored) > inside:
                     noise = noise.minimum(tie_ceiling(choice, max(stored)))
-                noise = noise.expand(choice.scores.shape)
                 forced[number] = valid_choice(choice, part, theirs.reshape(part.shape), noise)
     if not forced:
         return reference, expected

@@ -43,15 +43,22 @@ class Spread:
         survey: Survey,
     ) -> None:
         self.function, self.inputs, self.survey = function, inputs, survey
+        self.shapes = [each.shape for each in expected]
         self.clean = attempt(lambda: survey.run(function, inputs), expected)
-        self.opaque = self.clean is None or not all(map(mostly_equal, self.clean, expected))
-        if self.opaque:
-            self.clean = attempt(lambda: run_plainly(function, inputs, nullcontext()), expected)
+        self.opaque, self.rough = self.clean is None, survey.left_torch
         if self.clean and not all(map(mostly_equal, self.clean, expected)):
-            raise Unrepeatable(
-                "`reference` gives another result each time; draw its random numbers in `inputs`"
+            # Where terms cancel, the steps and the whole differ by a small part of what float32 would lose.
+            moved = self.deviations(None, 1, 1.0)
+            self.opaque = not moved or not all(map(mostly_equal, self.clean, expected, moved))
+        if self.opaque:
+            self.clean, self.rough = (
+                attempt(lambda: run_plainly(function, inputs, nullcontext()), expected),
+                True,
             )
-        self.rough = self.opaque or survey.left_torch
+            if self.clean and not all(map(mostly_equal, self.clean, expected)):
+                raise Unrepeatable(
+                    "`reference` gives another result each time; draw its random numbers in `inputs`"
+                )
 
     @property
     def is_zero(self) -> bool:
@@ -97,7 +104,12 @@ class Spread:
         if self.clean is None or self.is_zero:
             return
         tallies = [
-            Tally(each, (output or self.survey.inside).eps, self.survey.jumps or self.rough)
+            Tally(
+                each,
+                (output or self.survey.inside).eps,
+                self.survey.jumps or self.rough,
+                self.survey.saturates,
+            )
             for each in self.clean
         ]
         for seed in range(max(RUNS)):
@@ -115,7 +127,7 @@ class Spread:
 
     def best(self, output: Precision | None, at: int) -> Tensor:
         """The best estimate of one output's noise."""
-        noise = torch.zeros(())
+        noise = torch.zeros(self.shapes[at])
         for estimates in self.estimates(output):
             noise = estimates[at].noise
         return noise
@@ -124,8 +136,8 @@ class Spread:
 class Tally:
     """How far the runs have moved each element of one output, whose format has this `eps`."""
 
-    def __init__(self, clean: Tensor, eps: float, jumps: bool) -> None:
-        self.clean, self.eps, self.jumps = clean, eps, jumps
+    def __init__(self, clean: Tensor, eps: float, jumps: bool, saturates: bool) -> None:
+        self.clean, self.eps, self.jumps, self.saturates = clean, eps, jumps, saturates
         self.squares, self.peak, self.jump = (torch.zeros_like(clean, dtype=torch.float64) for _ in range(3))
         self.least = torch.full_like(self.squares, math.inf)
         self.samples: list[Tensor] = []
@@ -158,6 +170,9 @@ class Tally:
         if not self.clean.is_floating_point():
             return Estimate(self.peak.maximum(self.jump))
         whole, count = self.smooth(share).clamp_(min=self.jump).clamp_(min=self.peak), independent(self.clean)
+        if self.saturates:  # No run says where an element lands that is off by its own size.
+            sizes = self.clean.double().abs().nan_to_num_(0, 0)
+            whole = whole.where(whole <= sizes, whole.clamp(min=sizes.max()))
         noise, clean, runs = sample(whole), sample(self.clean), torch.stack(self.samples)
         ulp = clean.abs() * self.eps / 2
         # The mean limit allows for chance as if elements were independent, and as large as one may be. The
@@ -187,7 +202,8 @@ def attempt(run: Callable[[], list[Tensor]], like: Sequence[Tensor]) -> list[Ten
     return outputs if [each.shape for each in outputs] == [each.shape for each in like] else None
 
 
-def mostly_equal(ours: Tensor, theirs: Tensor) -> bool:
+def mostly_equal(ours: Tensor, theirs: Tensor, moved: Tensor | None = None) -> bool:
     ours, theirs = sample(ours), sample(theirs)
     tolerance = 1e-4 * theirs.abs().nan_to_num(0, 0).mean().nan_to_num(0, 0).item() + 1e-12
+    tolerance += 0 if moved is None else 1e-4 * norm(sample(moved))
     return bool(10 * (~ours.isclose(theirs, 1e-4, tolerance, equal_nan=True)).sum() <= ours.numel())

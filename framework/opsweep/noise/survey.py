@@ -176,6 +176,7 @@ class Survey(Steps):
         self.origins: WeakKeyDictionary[Any, Origin] = WeakKeyDictionary()
         self.steps: list[Step] = []
         self.left_torch = self.jumps = self.repeats = False
+        self.largest, self.saturates = 0.0, False
 
     def run(self, function: Callable[..., list[Tensor]], inputs: Sequence[Tensor]) -> list[Tensor]:
         def marked(*tensors: Tensor) -> list[Tensor]:
@@ -241,10 +242,17 @@ class Survey(Steps):
         elif name in ("mul", "_to_copy", "clone", "_unsafe_view"):
             origin.zero_point = max(self.origin(each).zero_point for each in tensors_in(*args))
 
+    def follow_saturation(self, name: str, result: Any) -> None:
+        """A softmax saturates where its largest score is so large that float32 loses its units."""
+        if name in ("amax", "max") and is_wide(top := tensors_in(result)[0]):
+            self.largest = top.abs().nan_to_num(0, 0).max().item()
+        self.saturates |= name == "exp" and self.largest * self.inside.eps > 0.1
+
     def move(self, op: Any, args: Any, kwargs: Any) -> Any:
         result = op(*args, **kwargs)
         self.pass_on(result, args)
         self.follow_zero_point(name_of(op), result, args)
+        self.follow_saturation(name_of(op), result)
         return result
 
     def pass_on(self, result: Any, args: Any) -> None:
@@ -273,6 +281,7 @@ class Survey(Steps):
             return result
 
         step.behind = max((each.behind + (not self.fused) for each in step.parents.values()), default=0)
+        self.follow_saturation(name, result)
         step.forced = precision.eps if kind == "matrix" else 0
         for source in sources:
             for earlier in source.unread:
