@@ -17,7 +17,7 @@ BLOCK = re.compile(r"^```(console|python)( run)?\n(.*?)^```", re.MULTILINE | re.
 FILE_NAME = re.compile(r"# ([\w/]+\.py)\n")
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 # On these pages a command prints what is shown, and exits with 0 unless `# exit status N` follows it.
-EXACT = {"triton.md", "memory.md"}
+EXACT = {"README.md", "triton.md", "memory.md"}
 VARYING = re.compile(r"\b[0-9a-f]{12}\b|\b[\d.]+ ?s$", re.MULTILINE)  # run ids and times
 PROGRESS = re.compile(r"^\d+/\d+, .*\n", re.MULTILINE)  # only a slow run prints these
 ROOT_CONTEXT = click.Context(main)

@@ -148,7 +148,7 @@ def reproduce(
             opened, selection, "reproduce", 1 if issue else limit and limit + 1, passes=True
         )
         if limit and len(failures) > limit:
-            log.warning(f"There are more than these {limit} failures; --limit 0 takes them all.")
+            log.warning(f"There are more failures than --limit {limit}; --limit 0 takes them all.")
             del failures[limit:]
         folder, beside = find_folder(sweeps), Path(output).parent if output and not issue else None
         before, doubts = sequences_for(opened, template, folder, failures, _SEARCH_SECONDS)
