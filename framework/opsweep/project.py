@@ -13,6 +13,7 @@ from opsweep.settings import enclosing, settings
 
 _NO_CODE = ("*.md", "*.rst", "*.jsonl", "*.pyc", "*.db", "*.db-*", "results/*", "*/results/*")
 """Prose, and what opsweep and Python write. Accepting a baseline must not outdate its own run."""
+_CODE = ("--", ":/", *(f":(top,exclude){each}" for each in _NO_CODE))
 _BRANCH_VARIABLES = ("GITHUB_HEAD_REF", "CI_COMMIT_REF_NAME", "BUILDKITE_BRANCH")
 """CI systems check out a commit, and name its branch in one of these."""
 
@@ -28,14 +29,15 @@ def git(*arguments: str, given: Iterable[str] = (), folder: Path | None = None) 
 
 
 def project_name() -> str:
-    """The setting, else the repository's name, else the folder's. Every clone comes to the same name.
+    """The setting, else the repository's name, else the folder's. Clones and worktrees share it.
 
     It is empty outside any project.
     """
     if name := settings().project:
         return name
-    if places := git("config", "--local", "remote.origin.url") or git("rev-parse", "--show-toplevel"):
-        return _printable(re.split("[/:]", places[0].partition("?")[0].rstrip("/"))[-1].removesuffix(".git"))
+    if places := git("config", "--local", "remote.origin.url") or git("worktree", "list", "--porcelain"):
+        place = os.path.normpath(places[0].partition("?")[0].rstrip("/").removesuffix(".git"))
+        return _printable(re.split("[/:]", place)[-1])
     for folder in enclosing(Path.cwd()):
         if os.path.isfile(folder / "pyproject.toml") or os.path.isdir(folder / "sweeps"):
             return _printable(folder.name)
@@ -80,20 +82,19 @@ def working_tree(given: str | None = None) -> WorkingTree:
         return WorkingTree(Run("", 0.0), {}, folder)
     root, branch = git("rev-parse", "--show-toplevel", "--abbrev-ref", "HEAD", folder=folder) or (".", "")
     if branch == "HEAD":
-        branch = next(filter(None, map(os.environ.get, _BRANCH_VARIABLES)), "")
+        branch = next(filter(None, map(os.environ.get, _BRANCH_VARIABLES)), "") or _branch_at_head(folder)
 
     def listed(*command: str) -> list[str]:
         return git("--no-optional-locks", "-c", "core.quotePath", *command, folder=folder)
 
-    code = ("--", ":/", *(f":(top,exclude){each}" for each in _NO_CODE))
     # Of files that git doesn't track, only sweeps count: the others may be what a run wrote.
     new = listed("ls-files", "--full-name", "--others", "--exclude-standard", "*.py") if sweeps else []
     files = {
-        line.partition("\t")[2]: line.split()[1] for line in listed("ls-files", "--full-name", "-s", *code)
+        line.partition("\t")[2]: line.split()[1] for line in listed("ls-files", "--full-name", "-s", *_CODE)
     }
     committed, unread = dict.fromkeys(new, ""), list(new)
     options = "--raw", "--no-abbrev", "--no-renames", "--no-relative", "--ignore-submodules=dirty"
-    for line in listed("diff", *options, "HEAD", *code):
+    for line in listed("diff", *options, "HEAD", *_CODE):
         (_, mode, before, _, change), path = line.split("\t")[0].split(), line.partition("\t")[2]
         committed[path] = "" if change == "A" else before
         if change == "D":
@@ -118,6 +119,54 @@ def working_tree(given: str | None = None) -> WorkingTree:
         edits=edits,
     )
     return WorkingTree(run, files, folder)
+
+
+def _branch_at_head(folder: Path) -> str:
+    """The branch, here or on a remote, whose tip a detached checkout is."""
+    refs = git("for-each-ref", "--points-at=HEAD", "--format=%(refname)", folder=folder)
+    found = (re.fullmatch("refs/(?:heads|remotes/[^/]+)/(.+)", each) for each in refs)
+    return next((each[1] for each in found if each and each[1] != "HEAD"), "")
+
+
+def differs_from(commit: str, folder: Path) -> bool:
+    """Whether the tracked code is not that commit's, or git doesn't have the commit."""
+    changes = "--no-optional-locks", "diff", "--numstat", "--end-of-options", commit, *_CODE
+    return not _has(commit, folder) or bool(git(*changes, folder=folder))
+
+
+def _has(commit: str, folder: Path) -> bool:
+    return bool(git("rev-parse", "--verify", "--end-of-options", f"{commit}^{{commit}}", folder=folder))
+
+
+def shares_a_change(ours: str, theirs: str, folder: Path) -> bool:
+    """Whether our history has made a change of their branch anew, as a squash or a cherry-pick does."""
+    options = "--unified=0", "--no-color", "--no-ext-diff", "--no-renames", "--no-relative"
+    changes = git("diff", *options, "--end-of-options", f"{ours}...{theirs}", *_CODE, folder=folder)
+    if not (hunks := _hunks(changes)):
+        return False
+    history = git(
+        "log", *options, "--format=", "--end-of-options", f"{theirs}..{ours}", *_CODE, folder=folder
+    )
+    return not hunks.isdisjoint(_hunks(history))
+
+
+def _hunks(patch: list[str]) -> set[tuple[str, str]]:
+    """Each by its file and lines, wherever in the file they are."""
+    files = [each.partition("\n") for each in re.split("(?m)^diff --git ", "\n".join([*patch, ""]))]
+    return {(name, hunk) for name, _, text in files for hunk in re.split("(?m)^@@ .*", text)[1:]}
+
+
+def is_clone_of(theirs: str, commit: str, ours: str) -> bool:
+    """Whether a folder, seen at a commit, is `ours` in another checkout of this project."""
+    root = git("rev-parse", "--show-toplevel")
+    if not root or root != git("rev-parse", "--show-toplevel", folder=Path(ours)):
+        return False
+    if not _has(commit, Path(ours)) and git("rev-parse", "--is-shallow-repository") != ["true"]:
+        return False
+    # A run doesn't record where its checkout began. The longest end of its path that we have too shows that.
+    parts = Path(theirs).parts
+    ends = (Path(root[0], *parts[start:]) for start in range(1, len(parts)))
+    return next(filter(os.path.isdir, ends), None) == Path(ours)
 
 
 def python_digest(path: str) -> str:

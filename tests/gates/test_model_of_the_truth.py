@@ -186,6 +186,7 @@ class World:
         """Nothing that is found or fixed there is main's."""
         self.commit()
         code, commits, failures = dict(self.code), list(self.commits), set(self.ours.failures)
+        runs = list(self.ours.runs)
         self.git("checkout", "-b", f"b{next(self.ids)}")
         self.random.choice([self.fix, self.edit])()
         self.commit()
@@ -193,6 +194,8 @@ class World:
         self.check()
         self.git("checkout", "main")
         self.code, self.commits, self.ours.failures = code, commits, failures
+        if runs[-1].code == self.text:
+            self.ours.runs = runs
 
     def discard_a_fix(self):
         self.commit()

@@ -3,7 +3,9 @@
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
+from opsweep.store import open_store
 from support import Project
 
 SWEEP = """
@@ -171,13 +173,14 @@ def test_the_last_run_does_not_answer_for_other_code(project, change):
     assert gate(project, "last~0") == set()
 
 
-def test_a_run_of_sweeps_from_another_repository_hides_nothing(project, tmp_path_factory):
+@pytest.mark.parametrize("branch", ["main", "trunk"])
+def test_a_run_of_sweeps_from_another_repository_hides_nothing(project, tmp_path_factory, branch):
     other = Project(tmp_path_factory.mktemp("other"))
     other.sweep("theirs", "parameters = {'s': {'n': [9]}}\ndef run(n): return False, ''")
-    git(other, "init", "--initial-branch=trunk")
-    commit(other)
+    git(other, "init", f"--initial-branch={branch}")
     commit(project, BROKEN)
     project("run", status=1)
+    commit(other)
     for words in (["--sweeps", other.root / "sweeps"], []):
         project("run", *words, status=1)
         assert sorted(failing(project)) == [3, 9]
@@ -236,3 +239,100 @@ def test_each_backend_of_the_baseline_needs_a_run_of_this_code(project):
     project("run", "--backend", "tensix", status=1)
     project("run", status=1)
     assert {each["backend"] for each in project.json("diff", "baseline", status=1)} == {"torch", "tensix"}
+
+
+@pytest.mark.parametrize("take", [["merge", "--squash"], ["cherry-pick", "--no-commit"]], ids=" ".join)
+def test_a_failure_comes_with_its_change_into_another_history(project, take):
+    padding = "\n" * 9
+    commit(project, f"{padding}{SOUND}\n")
+    git(project, "checkout", "-b", "feature")
+    commit(project, f"{padding}{UNLUCKY}\n")
+    project("run", "--data-seed", "7", status=1)
+    git(project, "checkout", "main")
+    commit(project, f"# the same file has moved on\n{padding}{SOUND}\n")
+    assert failing(project) == []
+    git(project, *take, "feature")
+    commit(project)
+    git(project, "branch", "-D", "feature")
+    project("run")
+    assert failing(project) == [3] and gate(project) == {"newly_failing"}
+    commit(project, SOUND)
+    project("run", "--failed")
+    assert failing(project) == []
+
+
+def test_a_failure_comes_back_when_its_fix_is_reverted(project):
+    commit(project, UNLUCKY)
+    project("run", "--data-seed", "7", status=1)
+    commit(project, SOUND)
+    project("run", "--failed")
+    assert failing(project) == []
+    git(project, "revert", "--no-edit", "HEAD")
+    project("run")
+    assert failing(project) == [3] and gate(project) == {"newly_failing"}
+
+
+def test_detached_checkouts_of_two_branches_are_two_histories(project):
+    git(project, "checkout", "-b", "feature")
+    commit(project, BROKEN)
+    git(project, "checkout", "--detach")
+    project("run", status=1)
+    git(project, "checkout", "main")
+    commit(project, SOUND + "\n# more")
+    project.write("other.py", "")
+    commit(project)
+    git(project, "checkout", "--detach")
+    project("run")
+    git(project, "checkout", "feature")
+    project.write("more.py", "")
+    commit(project)
+    assert failing(project) == [3]
+
+
+def test_last_passes_over_a_newer_run_of_another_branch(project):
+    git(project, "checkout", "-b", "feature")
+    commit(project, BROKEN)
+    project("run", status=1)
+    git(project, "checkout", "main")
+    assert gate(project) == gate(project, "--backend", "torch") == set()
+    assert "<error" not in junit(project) and "0 fail" in project("baseline").stderr
+    git(project, "checkout", "feature")
+    assert gate(project) == {"newly_failing"}
+
+
+def test_a_last_run_of_other_code_is_accepted_only_by_name(project):
+    commit(project, BROKEN)
+    project("run", "--run-id", "before", status=1)
+    commit(project, SOUND + "\n# fixed")
+    assert "tested other code" in project("baseline", status=2).stderr
+    assert "1 fail" in project("baseline", "before").stderr
+
+
+def test_a_run_that_recorded_only_its_commit_does_not_answer_for_other_code(project):
+    with open_store(str(project.root / "results/opsweep.db")) as store:
+        (run,) = store.runs()
+        store.put_run(replace(run, tree="", edits={}, sources={}, commit_order={}, fingerprints={}))
+    assert gate(project) == set()
+    project.write("kernels.py", BROKEN)
+    assert gate(project) == {"incomplete"}
+    commit(project)
+    assert gate(project) == {"incomplete"}
+
+
+@pytest.mark.parametrize("copy", [["clone", "."], ["worktree", "add"]], ids=" ".join)
+def test_a_module_that_is_deleted_in_another_checkout_leaves_the_views(project, tmp_path_factory, copy):
+    project.env["OPSWEEP_STORE"] = str(project.root / "results/opsweep.db")
+    sweep = "parameters = {'s': {'n': [%d]}}\ndef run(n): return False, ''"
+    project.sweep("doomed", sweep % 8)
+    project.write("part/sweeps/kept.py", sweep % 9)
+    commit(project)
+    project("run", status=1)
+    root, project.root = project.root, project.root / "part"
+    project("run", status=1)
+    project.root = root
+    git(project, *copy, other := tmp_path_factory.mktemp("job"))
+    project.root = other
+    git(project, "rm", "sweeps/doomed.py")
+    commit(project)
+    project("run")
+    assert failing(project) == [9]

@@ -14,7 +14,7 @@ from opsweep.query.lookup import (
 from opsweep.query.records import frame, jsonable, result_record, run_record, vector_record
 from opsweep.query.selected import counts, counts_by_run, resolve, results, summary, tally
 from opsweep.query.shrunk import put_shrunk, shrunk_results
-from opsweep.query.standpoint import seen_from
+from opsweep.query.standpoint import seen_from, up_to_here
 
 __all__ = [
     "Gap",
@@ -43,6 +43,7 @@ __all__ = [
     "stored_vectors",
     "summary",
     "tally",
+    "up_to_here",
     "vector_record",
     "was_to_skip",
 ]

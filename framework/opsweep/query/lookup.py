@@ -8,6 +8,7 @@ from opsweep.errors import InputError, unknown
 from opsweep.model import Run, Selection, Suite, Vector
 from opsweep.project import project_name
 from opsweep.query.shrunk import shrunk_results
+from opsweep.query.standpoint import up_to_here
 from opsweep.settings import settings
 from opsweep.store import Filter, Store
 from opsweep.store.base import ID_LENGTH
@@ -39,13 +40,13 @@ def foreign_runs(runs: Sequence[Run]) -> tuple[str, ...]:
 
 
 def find_run(store: Store, name: str, tag: str | None = None) -> Run:
-    """The run with that id or unique prefix. `last` is the newest of `own_runs`, `last~1` the one before."""
+    """The run with that id or unique prefix. `last` is the newest `up_to_here`, `last~1` the one before."""
     runs = store.runs()
     word, _, back = name.partition("~")
     if word == "last" and (back.isdecimal() or not back):
-        if int(back or 0) >= len(ours := own_runs(runs, tag)):
+        if int(back or 0) >= len(ours := up_to_here(own := own_runs(runs, tag))):
             said = f"there is no run {name}: {store.url} has {len(ours)} run(s)"
-            if others := [run for run in runs if run not in ours]:
+            if others := [run for run in runs if run not in own]:
                 said += f" of {_owner(project_name(), tag or settings().tag)}; "
                 said += f"run {others[-1].id} is of {_owner(others[-1].project, others[-1].tag)}. "
                 said += "Name a run, or choose with --tag or OPSWEEP_PROJECT"

@@ -12,7 +12,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from opsweep.model import FAILURES, Result, Run
-from opsweep.project import WorkingTree, git, project_name, python_digest, sweeps_folder, working_tree
+from opsweep.project import (
+    WorkingTree,
+    differs_from,
+    git,
+    project_name,
+    python_digest,
+    shares_a_change,
+    sweeps_folder,
+    working_tree,
+)
 from opsweep.settings import settings
 from opsweep.store import Filter, Store
 from opsweep.store.dropped import departed
@@ -34,9 +43,9 @@ def _was_made_in(run: Run, here: WorkingTree) -> bool:
 
 def outdated(run: Run) -> str:
     """How the code that is checked out differs from what the run tested; empty if it doesn't."""
-    if not (run.tree or run.sources or run.commit_order) or not (here := _checkout_for(run)):
+    if not (run.commit or run.sources) or not (here := _checkout_for(run)):
         return ""
-    if run.commit and here.code.commit and not run.has_code_of(here.code):
+    if run.commit and here.code.commit and not _has_tree_of(run, here):
         if run.commit == here.code.commit:
             return "the uncommitted edits differ"
         return f"it ran at commit {run.commit[:10]}, and this is {here.code.commit[:10]}"
@@ -44,6 +53,27 @@ def outdated(run: Run) -> str:
         if python_digest(path) != digest:
             return f"{path} has changed"
     return ""
+
+
+def _has_tree_of(run: Run, here: WorkingTree) -> bool:
+    if run.tree:
+        return run.tree == here.code.tree
+    # opsweep 0.1 recorded a commit, and only whether there were edits.
+    return (run.dirty and run.commit == here.code.commit) or not differs_from(run.commit, here.folder)
+
+
+def up_to_here(runs: list[Run]) -> list[Run]:
+    """Without the newest runs, if they are of other branches and the one before them tested the code here."""
+    if len({run.commit for run in runs}) < 2 or not outdated(runs[-1]):
+        return runs
+    point = Standpoint(runs)
+    for count in range(len(runs), 0, -1):
+        run = runs[count - 1]
+        if point.is_code_of(run) and not outdated(run):
+            return runs[:count]
+        if point.follows(run):
+            break
+    return runs
 
 
 class Standpoint:
@@ -62,6 +92,7 @@ class Standpoint:
             )
         self._runs = runs
         self._is_ancestor = cache(self._ask_git)
+        self._shares_a_change = cache(shares_a_change)
 
     def _ask_git(self, earlier: str, later: str) -> bool | None:
         """None if git can't tell, as in a shallow clone."""
@@ -83,6 +114,11 @@ class Standpoint:
             return False
         return True if later.branch == earlier.branch else None
 
+    def _may_descend(self, later: Run, earlier: Run) -> bool:
+        if self._descends(later, earlier) is not False:
+            return True
+        return self._shares_a_change(later.commit, earlier.commit, self._folder)
+
     def _kept(self, run: Run) -> set[str]:
         """Those of the run's uncommitted edits that have not been undone."""
         if self._files:
@@ -102,25 +138,35 @@ class Standpoint:
         )
         return any(run.edits.keys() - each for each in [self._kept(run), *(each.edits for each in later)])
 
+    def is_code_of(self, run: Run) -> bool:
+        return bool(run.tree) and run.tree == self._code.tree
+
+    def follows(self, run: Run) -> bool:
+        """Whether the run's commit is surely in this code's history."""
+        return bool(self._descends(self._code, run))
+
     def may_have(self, run: Run) -> bool:
         """Whether the run's failures may be this code's."""
-        return self._descends(self._code, run) is not False
+        return self._may_descend(self._code, run)
 
     def has(self, run: Run) -> bool:
         """Whether its passes surely are."""
-        return bool(self._descends(self._code, run)) and not self._is_undone(run)
+        return self.follows(run) and not self._is_undone(run)
 
     def outdates(self, later: Run, earlier: Run) -> bool:
         if later.commit == earlier.commit and not self._kept(earlier) <= later.edits.keys():
             return False
+        # The very code that failed is back, as after a fix was reverted.
+        if self.is_code_of(earlier) and later.tree and not self.is_code_of(later):
+            return False
         has_older_library = replace(later, commit="").is_behind(earlier)
-        return not has_older_library and self._descends(later, earlier) is not False
+        return not has_older_library and self._may_descend(later, earlier)
 
     def is_aside(self, run: Run, passed: bool) -> bool:
         """Whether a result has no place in this code's past or future."""
         if passed and self._files and self._is_undone(run):
             return True
-        return self._descends(self._code, run) is False and self._descends(run, self._code) is False
+        return not self.may_have(run) and self._descends(run, self._code) is False
 
     def is_in_line_with(self, run: Run) -> bool:
         """If this holds for some runs, the store's own flags are right for them."""
@@ -170,15 +216,18 @@ def _reconsidered(store: Store, chosen: Filter, runs: list[Run], named: Run | No
     by_id = {run.id: run for run in runs}
     latest = replace(chosen, run_ids=tuple(by_id), latest=True)
     failing = replace(latest, statuses=FAILURES)
-    if not store.counts(failing):
+    if len({run.tree for run in runs}) < 2 and not store.counts(failing):
         return set(), set()
     point = Standpoint(runs, named)
     astray = [at for at, run in enumerate(runs) if not point.is_in_line_with(run)]
-    if not astray:
+    earlier = tuple(run.id for run in runs[: astray[-1] + 1]) if astray else ()
+    doubtful = list(store.results(replace(failing, run_ids=earlier))) if earlier else []
+    if returned := _returned_to(runs, point):
+        doubtful += store.results(replace(failing, run_ids=returned, latest=False))
+    if not doubtful:
         return set(), set()
-    doubtful = store.results(replace(failing, run_ids=tuple(run.id for run in runs[: astray[-1] + 1])))
     flagged = list(store.of_vectors(latest, {each.vector_id for each in doubtful}))
-    failures = [each for each in flagged if each.status in FAILURES]
+    failures = list({identity(each): each for each in flagged + doubtful if each.status in FAILURES}.values())
     # The store has each suite as the newest run left it, which may have been on another branch.
     newest = {name: _newest_of(name, runs) for name in {each.module for each in failures}}
     listed = (
@@ -193,6 +242,13 @@ def _reconsidered(store: Store, chosen: Filter, runs: list[Run], named: Run | No
     left = {each.vector_id for each in failures if identity(each) not in gone}
     found += [each for each in flagged if each.vector_id not in left and each.status not in FAILURES]
     return set(map(identity, flagged)), set(map(identity, found))
+
+
+def _returned_to(runs: list[Run], point: Standpoint) -> tuple[str, ...]:
+    """Runs of this very code, whose failures a later run of other code may have cleared in the store."""
+    left = max((run.started for run in runs if not point.is_code_of(run)), default=0.0)
+    ours = [run for run in runs if point.is_code_of(run)]
+    return tuple(run.id for run in ours if run.started < left and run.has_code_of(ours[-1]))
 
 
 def _newest_of(module: str, runs: list[Run]) -> Run:

@@ -14,7 +14,7 @@ def judged_runs(store: Store, selection: Selection) -> list[Run]:
         return [query.find_run(store, selection.run_id, selection.tag)]
     runs = store.runs()
     if ours := query.own_runs(runs, selection.tag):
-        return ours
+        return query.up_to_here(ours)
     foreign = set(query.foreign_runs(runs))
     runs = [run for run in runs if run.id not in foreign and selection.tag in (None, run.tag)]
     return [run for run in runs if run.tag == runs[-1].tag and run.is_of(runs[-1].project)]

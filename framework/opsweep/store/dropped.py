@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cache
 
 from opsweep.model import FAILURES, Result, Run, Suite
+from opsweep.project import is_clone_of
 from opsweep.store.base import Filter, Store
 
 _Names = Collection[tuple[str, str]]
@@ -14,9 +16,14 @@ def archive_deleted(store: Store, witness: Run, lacking: _Names) -> set[tuple[st
     """Of suites that the witness's folder lacks, archives and returns those that are no other folder's."""
     runs = {run.id: run for run in store.runs() if run.tag == witness.tag} if lacking else {}
     deleted, elsewhere = set[tuple[str, str]](), set[tuple[str, str]]()
+    is_clone = cache(is_clone_of)
     for run_id, module, suite in store.holders() if lacking else ():
         if (run := runs.get(run_id)) and (module, suite) in lacking:
-            ours = run.folder == witness.folder and witness.speaks_for(run)
+            # CI checks a project out in many places. A folder that `--sweeps` names may be anyone's.
+            is_ours = run.folder == witness.folder
+            if not is_ours and run.commit and run.project and not run.request.get("sweeps"):
+                is_ours = is_clone(run.folder, run.commit, witness.folder)
+            ours = is_ours and witness.speaks_for(run)
             (deleted if ours else elsewhere).add((module, suite))
     deleted -= elsewhere
     for each in store.suites() if deleted else ():

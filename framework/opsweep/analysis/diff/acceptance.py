@@ -37,6 +37,8 @@ def accept(store: Store, path: Path, source: str, selection: Selection, *, afres
     side = find_side(store, source, selection)
     if not isinstance(side, StoredSide):
         raise InputError(f"a baseline is made of stored results, and {source} is a baseline itself")
+    if source.removeprefix("run:") == "last" and (stale := query.staleness(side.runs[0])):
+        raise InputError(f"{stale[0].text}, or name the run to accept it all the same")
     before = {each.key: each for each in read_baseline(path)} if path.exists() and not afresh else {}
     entries, ran = dict(before), 0
     by_suite: dict[tuple[str, str], list[Entry]] = {}

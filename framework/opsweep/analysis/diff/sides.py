@@ -266,15 +266,10 @@ def find_side(store: Store, name: str, selection: Selection) -> Side:
         run = query.find_run(store, bare, selection.tag)
         if bare == "last" and selection.backend:
             # A run that failed to start has no backend, and may have been meant for this one.
-            newest_first = reversed(query.own_runs(runs, selection.tag))
-            run = next(
-                (
-                    each
-                    for each in newest_first
-                    if not each.backend or selection.backend in each.backend.split(",")
-                ),
-                run,
-            )
+            meant = [
+                each for each in runs if not each.backend or selection.backend in each.backend.split(",")
+            ]
+            run = next(reversed(query.up_to_here(query.own_runs(meant, selection.tag))), run)
         return of_runs(f"run {run.id}", [run])
     backends = {each for run in runs for each in run.backend.split(",")}
     if kind in ("backend", "") and bare in backends:
