@@ -114,6 +114,11 @@ def test_a_rule_that_is_not_the_whole_truth_is_not_confirmed(lab, condition, why
     assert why in found[0].evidence
 
 
+def test_an_error_is_one_fault_on_whichever_call_it_comes(lab):
+    (group,) = planted(lab, "W % 32 and x.flatten()[0] > 0 and int('no')")
+    assert not group.confirmed
+
+
 def test_trials_respect_what_the_module_rules_out(lab):
     source = (
         MODULE % (SWEEP, "W > 96") + "    def invalidate_vector(v): return v['shape'][-1] % 32 > 0, 'ragged'"

@@ -71,7 +71,10 @@ def signature(result: Result) -> Signature:
         return Signature(result.kind or "mismatch", symptom(result.failure, result.message))
     # Of a traceback, only the last frame counts.
     start = 0 if result.kind == "crash" else result.trace.rfind('\n  File "') + 1
-    return _signature(result.kind or "exception", result.message, result.trace[start:])
+    message = result.message
+    if result.failure and result.failure.call:  # on which call an error came doesn't make it another
+        message = re.sub(r" \(on a \w+ call[^()]*\)$", "", message)
+    return _signature(result.kind or "exception", message, result.trace[start:])
 
 
 @lru_cache(maxsize=1024)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -13,6 +14,7 @@ _PER_GAP = 5
 _PER_RIVAL = 2
 _FEW_VALUES = 12
 _AXIS_WEIGHT = 10
+_PAIRS = 28
 
 
 class Probes:
@@ -72,8 +74,8 @@ class Probes:
             yield from (decisive & self._covered, decisive & ~self._covered)
 
     def _buckets(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each row and feature, a number for its value, or for the power of two of that."""
-        columns, weights = [], list[float]()
+        """For each row, a number for each feature's value or magnitude, and for each pair of settings."""
+        columns, weights, settings = [], list[float](), []
         for feature, column in self._table.columns.items():
             codes = np.arange(len(column.values))
             if feature.ordered and len(codes) > _FEW_VALUES:
@@ -84,6 +86,11 @@ class Probes:
             columns.append(len(weights) + codes[self._table.values(feature, self._rows)])
             is_axis = feature.cost <= 1 and not feature.denial and len(column.values) <= _FEW_VALUES
             weights += [_AXIS_WEIGHT if is_axis else 1] * (int(codes.max()) + 1)
+            if feature.cost == 0 and not feature.ordered and 1 < len(codes) <= _FEW_VALUES:
+                settings.append(self._table.values(feature, self._rows))
+        for one, other in islice(combinations(settings, 2), _PAIRS):
+            columns.append(len(weights) + one * _FEW_VALUES + other)
+            weights += [_AXIS_WEIGHT] * _FEW_VALUES**2
         return np.stack(columns, 1), np.array(weights, float)
 
 
