@@ -118,6 +118,17 @@ def test_workers_persist_run_in_parallel_and_share_the_cores(project):
     assert len(list(project.root.glob("pid*"))) == 2
 
 
+def test_a_worker_takes_no_more_threads_than_the_user_allows(project):
+    source = """
+        import torch
+        parameters = {"s": {"n": [1]}}
+        def run(n): return torch.get_num_threads() == 1, ""
+    """
+    project.sweep("m", source)
+    project.env["OMP_NUM_THREADS"] = "1"
+    assert "1 passed" in project("run", "--workers", "1").stderr
+
+
 def test_a_fixture_supplies_the_device_and_is_closed(project):
     source = """
         import pathlib

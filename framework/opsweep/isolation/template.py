@@ -27,6 +27,13 @@ def cpu_count() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+def threads_for_each(workers: int) -> int:
+    """A share of the cores, or fewer if the user says so. On a busy machine, threads hold each other up."""
+    stated = os.environ.get("OMP_NUM_THREADS", "")
+    share = cpu_count() // workers
+    return max(1, min(share, int(stated)) if stated.isdecimal() else share)
+
+
 def thread_limits(threads: int) -> dict[str, str]:
     # numba refuses a change after its import, and opsweep's kernels use one thread anyway.
     return {name: str(threads) for name in _THREAD_VARIABLES if threads == 1 or "NUMBA" not in name}

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from opsweep.backends import Backend, get_backend
 from opsweep.errors import InfrastructureError, InputError
-from opsweep.isolation import Template, cpu_count, thread_limits
+from opsweep.isolation import Template, cpu_count, thread_limits, threads_for_each
 from opsweep.model import Outcome, Result, Task
 from opsweep.model.outcome import in_call
 from opsweep.runner.backlog import Backlog
@@ -120,7 +120,7 @@ class Pool:
         return wanted
 
     def _start(self, seat: Seat) -> None:
-        threads = max(1, cpu_count() // len(self._seats))
+        threads = threads_for_each(len(self._seats))
         child = self._template.fork("opsweep.runner.worker:serve", thread_limits(threads))
         seat.worker = Worker(child, batch_size=seat.batch_size)
         memory_share = max(_LEAST_MEMORY, psutil.virtual_memory().total // (2 * len(self._seats)))

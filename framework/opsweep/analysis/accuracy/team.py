@@ -16,7 +16,7 @@ from opsweep.analysis.accuracy.worker import DONE, HIGH, LOW, SINCE, STAGE, STAG
 from opsweep.analysis.subject import Subject
 from opsweep.backends import Backend, BackendOptions, get_backend
 from opsweep.errors import InfrastructureError, OpsweepError
-from opsweep.isolation import Child, ChildFailed, Template, cpu_count
+from opsweep.isolation import Child, ChildFailed, Template, threads_for_each
 from opsweep.isolation.calls import last_words
 from opsweep.runner.pool import places_for
 
@@ -121,7 +121,7 @@ class Team:
         self._waiting.extend(layout.batches(min(max(chunks, 1), _BATCH_CHUNKS)))
         self._size, self._members[0].device = layout.size, places[0]
         if self._backend.resource != "CPU":  # The reference still runs on the host.
-            self._threads = max(1, cpu_count() // len(places))
+            self._threads = threads_for_each(len(places))
         for place in places[1 : len(self._waiting)]:
             self._start(place)
 
