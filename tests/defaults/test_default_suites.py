@@ -1,5 +1,6 @@
 import hashlib
 import math
+from itertools import product
 
 import pytest
 import torch
@@ -22,6 +23,16 @@ def test_each_of_m_k_and_n_is_ragged_alone_and_the_operands_agree():
         assert k == inner
         found.add((m % 32 > 0, k % 32 > 0, n % 32 > 0))
     assert {(False, False, False), (True, False, False), (False, True, False), (False, False, True)} <= found
+
+
+def test_an_operand_of_any_lower_rank_broadcasts_along_any_of_its_dimensions():
+    found = {
+        tuple(size == 1 for size in each["input_b_shape"])
+        for each in vectors(default_suites("mul"), "broadcast")
+        if len(each["shape"]) == 4
+    }
+    wanted = {ones for rank in range(1, 4) for ones in product([False, True], repeat=rank) if not ones[0]}
+    assert wanted | {()} <= found
 
 
 def test_every_rank_and_every_dimension_broadcasts_in_either_operand():

@@ -114,6 +114,15 @@ def test_only_what_the_references_own_steps_cannot_hold_is_extreme():
     assert "huge" not in find_draft("hypot", {}, "torch").keywords.get("extremes", [])
 
 
+def test_a_catalog_norm_gets_float32_weights_if_the_kernel_takes_them():
+    def strict(x, weight):
+        assert x.dtype == weight.dtype
+        return rms_norm(x, weight)
+
+    assert find_draft("rms_norm", {"kernel": rms_norm}, "torch").keywords["mixed"] == ["b"]
+    assert "mixed" not in find_draft("rms_norm", {"kernel": strict}, "torch").keywords
+
+
 def test_a_kernel_of_one_rank_gets_that_rank_and_a_note():
     draft = draft_of(rms_norm, matrix_only)
     assert draft.keywords["shapes"] == {"x": "M N", "weight": "N"}

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import cycle, pairwise
+from itertools import combinations, cycle, pairwise, product
 from typing import NamedTuple
 
 from opsweep.errors import InputError, unknown
@@ -232,12 +232,11 @@ class Geometry:
     def _costs(self, point: Point) -> tuple[int, int]:
         elements, work = max(map(math.prod, self.shapes(point))), 0
         for left, right in pairwise(self._fixed):
-            product = math.prod([*point.leading, *(size_of(term, point.sizes) for term in {*left, *right})])
-            work = max(work, product)
-            if set(left).isdisjoint(
-                right
-            ):  # As in an outer product or a look-up, each pair may be an element.
-                elements = max(elements, product // 8)
+            pairs = math.prod([*point.leading, *(size_of(term, point.sizes) for term in {*left, *right})])
+            work = max(work, pairs)
+            # As in an outer product or a look-up, each pair may be an element.
+            if set(left).isdisjoint(right):
+                elements = max(elements, pairs // 8)
         return elements, work
 
     def broadcasts(self, places: Sequence[int]) -> Iterator[list[list[int]]]:
@@ -247,13 +246,16 @@ class Geometry:
                 point = self._point(depth, ragged, {})
                 full, dims = self.shapes(point), set(range(depth))
                 ones = [{dim} for dim in dims]
-                if depth <= 4:
+                if depth <= 4 and ragged:
+                    ones = [set(each) for count in range(depth) for each in combinations(dims, count + 1)]
+                elif depth <= 4:
                     ones += [dims, dims - {0}, dims - {depth - 1}, dims - {depth - 2}]
-                for at in places:
-                    for shape in (_with_ones(full[at], each) for each in ones):
-                        yield [*full[:at], shape, *full[at + 1 :]]
-                    for missing in range(1, depth + 1) if ragged and depth <= 4 else ():
-                        yield [*full[:at], full[at][missing:], *full[at + 1 :]]
+                for at, each in product(places, ones):
+                    shape = _with_ones(full[at], each)
+                    yield [*full[:at], shape, *full[at + 1 :]]
+                    # Dimensions of 1 at the front may be left out.
+                    if ragged and depth <= 4 and 0 in each:
+                        yield [*full[:at], shape[min(dims - each, default=depth) :], *full[at + 1 :]]
                 for left, right in pairwise([*places, *places[:1]]) if len(places) > 1 else ():
                     both = list(full)
                     both[left] = _with_ones(full[left], set(range(0, depth, 2)))

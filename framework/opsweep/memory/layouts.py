@@ -30,7 +30,7 @@ def laid_out(tensor: Tensor, layout: str | None, poison: int = NAN) -> Tensor:
     if layout == "strided":
         view = room(*shape, 2)[..., 1].copy_(values)
     elif layout == "offset":
-        view = room(tensor.numel() + 1)[1:].view(shape).copy_(values)
+        view = room(1 + tensor.numel() + _ALIGNED)[1:-_ALIGNED].view(shape).copy_(values)
     elif layout == "row_padded" and tensor.ndim > 1:
         view = room(*shape[:-1], shape[-1] // 16 * 16 + 16)[..., : shape[-1]].copy_(values)
     elif layout == "transposed" and tensor.ndim > 1:

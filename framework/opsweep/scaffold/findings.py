@@ -78,6 +78,17 @@ def _promotes(op: Op, kernel: Callable[..., Any] | None) -> bool:
     return True
 
 
+def _wider_weights(op: Op, kernel: Callable[..., Any]) -> list[str]:
+    """A norm's weights, if the kernel takes them in float32 beside 16-bit rows."""
+    rows, *weights = [each.split() for each in op.shapes.split(",")] if op.shapes else [[]]
+    if op.forward or not weights or any(each != rows[-1:] for each in weights):
+        return []
+    first, *others = op.prefixes
+    arguments = {first: torch.ones(4, 8, dtype=torch.bfloat16)} | {name: torch.ones(8) for name in others}
+    is_taken = Probe(op.function, kernel).run_kernel(arguments | op.keywords, None).outputs
+    return [name.removeprefix("input_") for name in others] if is_taken else []
+
+
 def _is_extreme(call: Any, expected: list[torch.Tensor], dtype: str) -> bool:
     if FORMATS[dtype].is_float:
         return is_extreme(reference_function(call), call.exact_inputs())
@@ -111,6 +122,8 @@ class _Search:
         ):
             values = [each.prefix.removeprefix("input_") for each in op.operands if each.role == "value"]
             self._said |= {"mixed": values[1:]} if values[1:] else {}
+        if kernel and try_kernel and (weights := _wider_weights(op, kernel)):
+            self._said["mixed"] = weights
         if op.gives == "cast" and kernel is None:
             self.draft.axes["output_dtype"] = self._said["dtypes"]
         self._find_extremes()
