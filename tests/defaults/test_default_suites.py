@@ -35,6 +35,11 @@ def test_an_operand_of_any_lower_rank_broadcasts_along_any_of_its_dimensions():
     assert wanted | {()} <= found
 
 
+def test_a_matmul_may_have_no_rows_or_nothing_to_sum():
+    shapes = [each["shape"] for each in vectors(default_suites("matmul"), "shapes")]
+    assert {shape.index(0) - len(shape) for shape in shapes if 0 in shape} >= {-1, -2}
+
+
 def test_every_rank_and_every_dimension_broadcasts_in_either_operand():
     suites = default_suites("add")
     assert {len(each["shape"]) for each in vectors(suites, "shapes")} == set(range(9))

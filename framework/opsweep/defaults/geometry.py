@@ -154,7 +154,10 @@ class Geometry:
                 yield many, False
 
     def empty(self, indexed: Collection[str]) -> Iterator[Point]:
-        """No rows, or no batches. Few ops mean anything on rows of no length, or with nothing to index."""
+        """No rows, no batches, or a matmul over nothing. Few other ops mean anything on rows of no length."""
+        for name in dict.fromkeys(self._columns):
+            if name in self._rows and name not in (*self._parts, *indexed) and 0 in self._choices(name):
+                yield self._point(self.depth(2), False, {name: 0})
         for depth in dict.fromkeys(map(self.depth, (2, 3))):
             for name in self._dimensions(depth)[:1]:
                 is_outer = [name] != self._main[-1:]
