@@ -11,7 +11,8 @@ from typing import NamedTuple
 from opsweep.model import Run
 from opsweep.settings import enclosing, settings
 
-_NO_CODE = ("*.md", "*.rst", "*.jsonl", "*.pyc", "*.db", "*.db-*", "results/*", "*/results/*")
+_REPORTS = ("*results/report.html", "*results/junit.xml", "*results/results.parquet")
+_NO_CODE = ("*.md", "*.rst", "*.jsonl", "*.pyc", "*.db", "*.db-*", *_REPORTS)
 """Prose, and what opsweep and Python write. Accepting a baseline must not outdate its own run."""
 _CODE = ("--", ":/", *(f":(top,exclude){each}" for each in _NO_CODE))
 _BRANCH_VARIABLES = ("GITHUB_HEAD_REF", "CI_COMMIT_REF_NAME", "BUILDKITE_BRANCH")
@@ -107,7 +108,6 @@ def working_tree(given: str | None = None) -> WorkingTree:
         files |= zip(
             unread, git("hash-object", "--stdin-paths", given=unread, folder=Path(root)), strict=False
         )
-    tree = hashlib.sha256(ascii(sorted(files.items())).encode()).hexdigest()[:16]
     edits = {path: before for path, before in committed.items() if files.get(path, "") != before}
     run = Run(
         "",
@@ -115,10 +115,28 @@ def working_tree(given: str | None = None) -> WorkingTree:
         commit=next(iter(order)),
         branch=_printable(branch),
         commit_order=order,
-        tree=tree,
+        tree=_digest(files),
         edits=edits,
     )
     return WorkingTree(run, files, folder)
+
+
+def _digest(files: dict[str, str]) -> str:
+    return hashlib.sha256(ascii(sorted(files.items())).encode()).hexdigest()[:16]
+
+
+def tree_of(commit: str) -> str:
+    """The `tree` that a run of the commit would record."""
+    empty = git("hash-object", "-t", "tree", "--stdin")
+    options = "--raw", "--no-abbrev", "--no-relative", "--ignore-submodules=none", "--end-of-options"
+    lines = git("-c", "core.quotePath", "diff", *options, *empty, commit, *_CODE)
+    return _digest({line.partition("\t")[2]: line.split()[3] for line in lines})
+
+
+def is_ancestor(earlier: str, later: str, folder: Path | None = None) -> bool | None:
+    """None if git can't tell, as in a shallow clone."""
+    base = git("merge-base", "--end-of-options", earlier, later, folder=folder)
+    return base == [earlier] if base else None
 
 
 def _branch_at_head(folder: Path) -> str:
@@ -139,7 +157,7 @@ def _has(commit: str, folder: Path) -> bool:
 
 
 def shares_a_change(ours: str, theirs: str, folder: Path) -> bool:
-    """Whether our history has made a change of their branch anew, as a squash or a cherry-pick does."""
+    """Whether our history may have made a change of their branch anew, as a squash or a cherry-pick does."""
     options = "--unified=0", "--no-color", "--no-ext-diff", "--no-renames", "--no-relative"
     changes = git("diff", *options, "--end-of-options", f"{ours}...{theirs}", *_CODE, folder=folder)
     if not (hunks := _hunks(changes)):
@@ -147,7 +165,12 @@ def shares_a_change(ours: str, theirs: str, folder: Path) -> bool:
     history = git(
         "log", *options, "--format=", "--end-of-options", f"{theirs}..{ours}", *_CODE, folder=folder
     )
-    return not hunks.isdisjoint(_hunks(history))
+    if not hunks.isdisjoint(made := _hunks(history)):
+        return True
+    # A commit that no branch has any more may have been rewritten into any change of the same files.
+    if dict(hunks).keys().isdisjoint(dict(made)):
+        return False
+    return not git("for-each-ref", f"--contains={theirs}", "refs/heads", "refs/remotes", folder=folder)
 
 
 def _hunks(patch: list[str]) -> set[tuple[str, str]]:

@@ -336,3 +336,52 @@ def test_a_module_that_is_deleted_in_another_checkout_leaves_the_views(project, 
     commit(project)
     project("run")
     assert failing(project) == [9]
+
+
+def test_source_in_a_results_folder_is_code_and_a_report_is_not(project):
+    project("report", "--format", "junit")
+    commit(project)
+    assert gate(project) == set()
+    project.write("lib/results/table.py", "")
+    commit(project)
+    assert gate(project) == {"incomplete"}
+
+
+def test_junit_shows_no_pass_of_other_code(project):
+    commit(project, BROKEN)
+    project("run", "--where", "n=1")
+    text = junit(project)
+    assert text.count("which tested other code") == 2 and 'errors="0" skipped="2"' in text
+    assert gate(project) == {"missing"} and "m: 2 vector(s) without a result" in text
+    assert "<error" not in project("report", "--no-baseline", "--format", "junit", "-o", "-").stdout
+
+
+def test_a_bare_diff_passes_over_the_run_of_another_branch(project):
+    for branch in ("one", "two"):
+        git(project, "checkout", "-b", branch, "main")
+        commit(project, f"{BROKEN}  # {branch}")
+        project("run", status=1)
+    assert [each["change"] for each in project.json("diff", status=1)] == ["newly_failing"]
+
+
+def test_a_commit_without_a_run_has_those_of_the_same_code(project):
+    project.write("README.md", "Words are no code.")
+    commit(project)
+    git(project, "checkout", "-b", "feature")
+    commit(project, SOUND + "  # untested")
+    commit(project, BROKEN)
+    project("run", status=1)
+    assert [each["change"] for each in project.json("diff", "main", status=1)] == ["newly_failing"]
+    assert "no run" in project("diff", "HEAD~", status=2).stderr
+
+
+def test_a_failure_outlives_a_renamed_branch_and_an_amended_commit(project):
+    git(project, "checkout", "-b", "feature")
+    commit(project, BROKEN)
+    project("run", status=1)
+    git(project, "branch", "-m", "renamed")
+    commit(project, BROKEN + "\n# more", "--amend")
+    assert failing(project) == [3]
+    commit(project, SOUND)
+    project("run")
+    assert failing(project) == []

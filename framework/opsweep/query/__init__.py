@@ -14,11 +14,12 @@ from opsweep.query.lookup import (
 from opsweep.query.records import frame, jsonable, result_record, run_record, vector_record
 from opsweep.query.selected import counts, counts_by_run, resolve, results, summary, tally
 from opsweep.query.shrunk import put_shrunk, shrunk_results
-from opsweep.query.standpoint import seen_from, up_to_here
+from opsweep.query.standpoint import Standpoint, outdated, seen_from, up_to_here
 
 __all__ = [
     "Gap",
     "NotFound",
+    "Standpoint",
     "check_prefixes",
     "counts",
     "counts_by_run",
@@ -29,6 +30,7 @@ __all__ = [
     "gaps_of",
     "jsonable",
     "lacking_verdicts",
+    "outdated",
     "own_runs",
     "put_shrunk",
     "resolve",

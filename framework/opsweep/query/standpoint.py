@@ -16,6 +16,7 @@ from opsweep.project import (
     WorkingTree,
     differs_from,
     git,
+    is_ancestor,
     project_name,
     python_digest,
     shares_a_change,
@@ -91,13 +92,8 @@ class Standpoint:
                 here.folder if here else Path(),
             )
         self._runs = runs
-        self._is_ancestor = cache(self._ask_git)
+        self._is_ancestor = cache(is_ancestor)
         self._shares_a_change = cache(shares_a_change)
-
-    def _ask_git(self, earlier: str, later: str) -> bool | None:
-        """None if git can't tell, as in a shallow clone."""
-        base = git("merge-base", "--end-of-options", earlier, later, folder=self._folder)
-        return base == [earlier] if base else None
 
     def _descends(self, later: Run, earlier: Run) -> bool | None:
         if not (later.commit and earlier.commit) or later.commit == earlier.commit:
@@ -108,7 +104,7 @@ class Standpoint:
         # An amended or rebased commit takes the place of the one before it.
         if later.branch and later.branch == earlier.branch and not is_older:
             return True
-        if (known := self._is_ancestor(earlier.commit, later.commit)) is not None:
+        if (known := self._is_ancestor(earlier.commit, later.commit, self._folder)) is not None:
             return known
         if is_older:
             return False

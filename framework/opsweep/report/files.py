@@ -15,7 +15,7 @@ import click
 from opsweep import query
 from opsweep.errors import InputError, OpsweepError
 from opsweep.model import Result, Selection
-from opsweep.report.judged import find_gaps
+from opsweep.report.judged import find_gaps, outdated_by_id
 from opsweep.report.junit import write_junit, write_junit_error
 from opsweep.report.replays import Replays
 from opsweep.store import open_store
@@ -66,7 +66,13 @@ def write_reports(
         for file, form in forms.items():
             with _replacing(file) as out:
                 if form == "junit":
-                    write_junit(out, store, chosen, where, counted, repro, find_gaps(store, selection))
+                    gaps = find_gaps(store, selection)
+                    if baseline:
+                        from opsweep.report.news import gate_gaps
+
+                        gaps += gate_gaps(store, selection, baseline, gaps)
+                    outdated = outdated_by_id(store, selection)
+                    write_junit(out, store, chosen, where, counted, repro, gaps, outdated)
                 else:
                     out.write(texts[form])
 

@@ -1,5 +1,8 @@
 """The runs that a report answers for."""
 
+from collections.abc import Callable
+from functools import cache
+
 from msgspec.structs import replace
 
 from opsweep import query
@@ -33,6 +36,12 @@ def find_gaps(store: Store, selection: Selection) -> list[query.Gap]:
         text = f"run {runs[0].id} has not cleared {count:,} failure(s) of earlier runs"
         gaps.append(query.Gap(runs[0].id, "", text))
     return gaps
+
+
+def outdated_by_id(store: Store, selection: Selection) -> Callable[[str], str]:
+    """How the code here differs from that of a run. A run that is named answers for its own code."""
+    runs = {run.id: run for run in store.runs()} if selection.run_id in (None, "last") else {}
+    return cache(lambda name: query.outdated(runs[name]) if name in runs else "")
 
 
 def _uncleared(store: Store, run: Run, selection: Selection) -> int:

@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape, quoteattr
 
 from msgspec.structs import replace
 
-from opsweep.model import FAILURES, METRICS, Result
+from opsweep.model import FAILURES, METRICS, PASSES, Result
 from opsweep.query import Gap
 from opsweep.store import Count, Filter, Store
 from opsweep.values import Where, plain, show
@@ -32,16 +32,26 @@ def write_junit(
     where: Where,
     counted: Iterable[Count],
     repro: Callable[[Result], str],
-    gaps: Sequence[Gap] = (),
+    gaps: Sequence[Gap],
+    outdated: Callable[[str], str],
 ) -> None:
-    """Every result counts. They are streamed, so memory doesn't grow with their number."""
+    """Every result counts. They are streamed, so memory doesn't grow with their number.
+
+    `outdated` says, for a run's id, why its passes are none of this code's.
+    """
     suites = sorted({(each.module, each.suite, each.backend, each.tag) for each in counted})
     named_by = 4 if len({tag for *_, tag in suites}) > 1 else 3
     names = [_legal(quoteattr(".".join(each[:named_by]))) for each in suites]
 
     def results(module: str, suite: str, backend: str, tag: str) -> Iterable[Result]:
         narrowed = replace(chosen, modules=(module,), suites=(suite,), backend=backend, tag=tag)
-        return (each for each in store.results(narrowed) if not where or where.matches(each.params))
+        for each in store.results(narrowed):
+            if where and not where.matches(each.params):
+                continue
+            if each.status in PASSES and (why := outdated(each.run_id)):
+                message = f"it passed in run {each.run_id}, which tested other code: {why}"
+                each = replace(each, status="NOT_RUN", kind=None, message=message)
+            yield each
 
     out.write(_OPENING)
     _write_gaps(out, gaps)
@@ -137,7 +147,7 @@ def _case(result: Result, suite: str, verdict: str, repro: Callable[[Result], st
         return f"{opening}/>\n"
     summary = result.message.strip().partition("\n")[0]
     if verdict == "skipped":
-        why = "expected failure" if result.failed else result.kind
+        why = "expected failure" if result.failed else result.kind or "not run"
         return f"{opening}><skipped message={quoteattr(f'{why}: {summary}')}/></testcase>\n"
     facts = [
         f"{name}={value}"

@@ -1,6 +1,7 @@
 """What is new in the selected results: against the baseline, or else since the runs before."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,7 +12,8 @@ from typing import Any, NamedTuple
 from opsweep.analysis.diff import NOT_SELECTED, REGRESSIONS, Change, NothingInCommon, diff, previous_run
 from opsweep.errors import InputError
 from opsweep.isolation import Template, call
-from opsweep.model import Run, Selection
+from opsweep.model import FAILURES, Run, Selection
+from opsweep.query import Gap
 from opsweep.report.judged import find_gaps, judged_runs
 from opsweep.report.sample import fits
 from opsweep.report.trend import RunTotals
@@ -112,6 +114,18 @@ def _find(
             store, selection, [each for each in runs if each.run.id in ids], news, verdicts_only
         )
     return news
+
+
+def gate_gaps(store: Store, selection: Selection, baseline: Path, known: Sequence[Gap]) -> list[Gap]:
+    """Why `diff baseline` fails, where neither a failing result nor a known gap shows it."""
+    news = News(gaps=[_sentence(each.text) for each in known])
+    _against_the_baseline(store, selection, judged_runs(store, selection), baseline, news, True)
+    texts = news.gaps[len(known) :]
+    for name in REGRESSIONS:
+        modules = Counter(each.module for each in news.changes.get(name, ()) if each.after not in FAILURES)
+        for module, count in modules.items():
+            texts.append(f"{module}: {count:,} vector(s) {CAPTIONS[name].label}, against the baseline")
+    return [Gap("", "", text) for text in texts]
 
 
 def _against_the_baseline(

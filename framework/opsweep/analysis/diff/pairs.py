@@ -167,7 +167,8 @@ def _with_carried(
 
 def _run_before(store: Store, side: Side) -> str:
     if not side.runs or not (run := previous_run(store, side.runs[0])):
-        raise InputError(f"no earlier run has a suite in common with {side.label}; name what to compare with")
+        said = f"no earlier run has a suite in common with {side.label} and is in its history"
+        raise InputError(f"{said}; name what to compare with")
     return f"run:{run.id}"
 
 

@@ -14,7 +14,7 @@ from opsweep.analysis.severity import Measure, size_of
 from opsweep.analysis.signature import Signature, signature, symptom
 from opsweep.errors import InputError, unknown
 from opsweep.model import FAILURES, PASSES, Result, Run, Selection, Status, Suite
-from opsweep.project import git
+from opsweep.project import git, is_ancestor, tree_of
 from opsweep.store import Filter, Store
 from opsweep.store.standing import standing
 from opsweep.store.upgrade import asserted_in
@@ -287,10 +287,12 @@ def find_side(store: Store, name: str, selection: Selection) -> Side:
     if begins_a_run:
         return find_side(store, f"run:{bare}", selection)
     if commit:
-        found = [run for run in runs if run.commit == commit and run.id not in of_project.skip_runs]
+        ours = [run for run in runs if run.id not in of_project.skip_runs]
+        found = [run for run in ours if run.commit == commit] or _runs_with_code_of(commit, ours)
         if not (found := query.own_runs(found, selection.tag) or found):
             raise InputError(f"no run in {store.url} is of commit {commit[:12]}")
-        if not (clean := [run for run in found if not (run.edits if run.tree else run.dirty)]):
+        edited = {run.id for run in found if run.commit == commit and (run.edits if run.tree else run.dirty)}
+        if not (clean := [run for run in found if run.id not in edited]):
             raise InputError(
                 f"every run of commit {commit[:12]} had uncommitted edits; name one, such as {found[-1].id}"
             )
@@ -306,6 +308,12 @@ def find_side(store: Store, name: str, selection: Selection) -> Side:
     raise unknown(kind or "run, commit, backend or baseline", bare, known - {""}, f"in {store.url}")
 
 
+def _runs_with_code_of(commit: str, runs: Sequence[Run]) -> list[Run]:
+    """Only those in its history: one of a later commit may be the other side."""
+    tree = tree_of(commit)
+    return [run for run in runs if run.tree == tree and is_ancestor(run.commit, commit)]
+
+
 def _commit(name: str, runs: Sequence[Run]) -> str | None:
     """By the start of its hash, or by whatever git calls it here."""
     commits = {run.commit for run in runs}
@@ -318,12 +326,11 @@ def _commit(name: str, runs: Sequence[Run]) -> str | None:
 
 
 def previous_run(store: Store, run: Run) -> Run | None:
-    """The latest earlier run of this one's project and tag that shares a suite and backend with it."""
+    """The latest earlier run in this one's history, under its tag, that shares a suite and backend."""
 
     def suites(of: Run) -> set[tuple[str, str, str]]:
         return {(each.module, each.suite, each.backend) for each in store.counts(Filter(run_ids=(of.id,)))}
 
-    ours = suites(run)
-    return next(
-        (each for each in reversed(query.runs_before(store.runs(), run)) if ours & suites(each)), None
-    )
+    ours, earlier = suites(run), query.runs_before(store.runs(), run)
+    point = query.Standpoint([*earlier, run], run)
+    return next((each for each in reversed(earlier) if point.follows(each) and ours & suites(each)), None)
