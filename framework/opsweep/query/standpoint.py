@@ -84,7 +84,10 @@ class Standpoint:
         """Of one project's runs under one tag: the named one, or else your checkout, or else their newest."""
         here = _checkout_for(named or runs[-1])
         if here and here.code.commit and (not named or named.tree == here.code.tree):
-            self._code, self._files, self._folder = here.code, here.files, here.folder
+            self._files, self._folder = here.files, here.folder
+            # A shallow clone can't count the commits of one second, as an earlier run could.
+            orders = [each.commit_order.get(here.code.commit, (0, 0)) for each in (here.code, *runs)]
+            self._code = replace(here.code, commit_order={here.code.commit: max(orders)})
         else:
             self._code, self._files, self._folder = (
                 named or _newest(runs),
