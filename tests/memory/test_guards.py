@@ -204,6 +204,11 @@ def test_sound_kernels_pass(allocator, kernel):
     assert (outcome.status, outcome.message) == ("PASS", "")
 
 
+def test_torchs_own_refusal_to_allocate_reaches_the_kernel():
+    with guards.Guards(NAN).up(), pytest.raises(RuntimeError, match="allocate"):
+        torch.empty(2**60, dtype=torch.uint8)
+
+
 def test_a_result_may_equal_the_poison():
     for dtype in (torch.int8, torch.int32, torch.float32):
         same = poisoned([5, 33], dtype, NAN + EMPTY)

@@ -61,7 +61,7 @@ def test_a_tensor_to_write_is_not_expanded():
     assert given("expanded", [3, 4], mutates=["x"]).stride() == (4, 1)
 
 
-@pytest.mark.parametrize(("layout", "gaps"), [("strided", 15), ("offset", 1), ("row_padded", 33)])
+@pytest.mark.parametrize(("layout", "gaps"), [("strided", 15), ("offset", 65), ("row_padded", 33)])
 def test_gaps_hold_nan(layout, gaps):
     whole = torch.empty(0).set_(given(layout, [3, 5]).untyped_storage())
     assert whole.isnan().sum() == gaps

@@ -36,6 +36,12 @@ scratch rows of float64. The comparison calls it by address, and so is compiled 
 """
 
 
+def c_function(function: Callable[..., Any], result: Any = types.int64) -> Any:
+    """Compile a function of addresses and sizes for C to call, or load it from disk."""
+    arguments = [types.int64 for _ in range(function.__code__.co_argcount)]
+    return _kept_on_disk(partial(cfunc, result(*arguments)), function)
+
+
 def _pointer(element: Any) -> Callable[..., Any]:
     def at(_typing: Any, address: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -57,7 +63,7 @@ def _reinterpret(source: Any, target: Any) -> Callable[..., Any]:
 
 
 f64_at, f32_at = _pointer(types.float64), _pointer(types.float32)
-i32_at, u16_at = _pointer(types.int32), _pointer(types.uint16)
+i64_at, i32_at, u16_at = _pointer(types.int64), _pointer(types.int32), _pointer(types.uint16)
 bits_of_f64, f64_of_bits = _reinterpret(types.float64, types.int64), _reinterpret(types.int64, types.float64)
 bits_of_f32, f32_of_bits = _reinterpret(types.float32, types.int32), _reinterpret(types.int32, types.float32)
 
@@ -107,6 +113,30 @@ def call_address(_typing: Any, address: Any, arguments: Any) -> Any:
         builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
 
     return types.void(types.int64, arguments), emit
+
+
+@intrinsic(prefer_literal=True)
+def address_of(_typing: Any, symbol: Any) -> Any:
+    """Where a symbol lies in this process. Unlike an address, its name can be kept on disk."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, _args: Any) -> Any:
+        declared = get_or_insert_function(
+            builder.module, ir.FunctionType(ir.VoidType(), []), symbol.literal_value
+        )
+        return builder.ptrtoint(declared, ir.IntType(64))
+
+    return types.int64(symbol), emit
+
+
+@intrinsic
+def swap_if_equal(_typing: Any, address: Any, old: Any, new: Any) -> Any:
+    """Whether an int64 was `old`, and is now `new`. No other thread comes in between."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        place = builder.inttoptr(args[0], ir.IntType(64).as_pointer())
+        return builder.extract_value(builder.cmpxchg(place, args[1], args[2], "seq_cst"), 1)
+
+    return types.boolean(types.int64, types.int64, types.int64), emit
 
 
 @inner
