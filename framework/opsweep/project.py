@@ -78,7 +78,10 @@ def sweeps_folder(given: str | None) -> Path | None:
 def working_tree(given: str | None = None) -> WorkingTree:
     """Of the repository that holds the sweeps, or else the current folder."""
     sweeps = sweeps_folder(given)
-    folder = (sweeps or Path()).resolve()
+    return checkout_at((sweeps or Path()).resolve(), holds_sweeps=bool(sweeps))
+
+
+def checkout_at(folder: Path, *, holds_sweeps: bool = False) -> WorkingTree:
     if not (order := commit_order(folder)):
         return WorkingTree(Run("", 0.0), {}, folder)
     root, branch = git("rev-parse", "--show-toplevel", "--abbrev-ref", "HEAD", folder=folder) or (".", "")
@@ -89,7 +92,7 @@ def working_tree(given: str | None = None) -> WorkingTree:
         return git("--no-optional-locks", "-c", "core.quotePath", *command, folder=folder)
 
     # Of files that git doesn't track, only sweeps count: the others may be what a run wrote.
-    new = listed("ls-files", "--full-name", "--others", "--exclude-standard", "*.py") if sweeps else []
+    new = listed("ls-files", "--full-name", "--others", "--exclude-standard", "*.py") if holds_sweeps else []
     files = {
         line.partition("\t")[2]: line.split()[1] for line in listed("ls-files", "--full-name", "-s", *_CODE)
     }

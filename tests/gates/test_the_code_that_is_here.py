@@ -385,3 +385,42 @@ def test_a_failure_outlives_a_renamed_branch_and_an_amended_commit(project):
     commit(project, SOUND)
     project("run")
     assert failing(project) == []
+
+
+@pytest.fixture
+def library(project, tmp_path_factory):
+    """The kernels, in a repository of their own."""
+    library = Project(tmp_path_factory.mktemp("library"))
+    git(library, "init", "--initial-branch=main")
+    library.write("kernel.cu", "// native")
+    commit(library, SOUND)
+    git(project, "rm", "kernels.py")
+    commit(project)
+    project.env["PYTHONPATH"] = str(library.root)
+    return library
+
+
+def test_an_edit_of_a_library_clears_a_failure_only_while_it_is_there(project, library):
+    commit(library, BROKEN)
+    project("run", status=1)
+    library.write("kernels.py", SOUND)
+    project("run")
+    assert failing(project) == [] and gate(project) == set()
+    git(library, "stash")
+    assert failing(project) == [3] and "<failure" in junit(project)
+    git(library, "stash", "pop")
+    commit(library)
+    assert failing(project) == [] and gate(project) == set()
+    library.write("kernel.cu", "// edited")
+    assert gate(project) == {"incomplete"}
+
+
+def test_a_failure_on_a_branch_of_a_library_stays_on_that_branch(project, library):
+    git(library, "checkout", "-b", "feature")
+    commit(library, BROKEN)
+    project("run", status=1)
+    git(library, "checkout", "main")
+    project("run")
+    assert failing(project) == [] and gate(project) == set()
+    git(library, "merge", "feature")
+    assert failing(project) == [3]

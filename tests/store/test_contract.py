@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from store.samples import FAILED, LATEST, contents, fill, result, same, suite, total, vectors, vid
 
 from opsweep.model import Failure, Problem, Run, Threshold
-from opsweep.model.records import NO_RUN
+from opsweep.model.records import NO_RUN, Library
 from opsweep.store import Filter, NoStore, open_store
 from opsweep.store.base import count_key
 from opsweep.store.sync import sync
@@ -71,6 +71,7 @@ def test_runs_are_replaced_by_id_and_listed_oldest_first(store):
     full = replace(full, project="p", fingerprints={"m": "f"}, commits={"lib": "c"}, planned=3)
     full = replace(full, commit_order={"c": (5, 1)}, errors=[Problem("é", "m", "s")])
     full = replace(full, tree="t", edits={"k.py": "e"}, sources={"/k.py": "d"})
+    full = replace(full, libraries={"lib": Library("/lib", "main", "t", {"k.cu": "e"})})
     full = replace(full, request={"shard": [1, 2], "selection": {"a.b": None, "data_seed": 2**63 - 1}})
     store.put_run(Run("a", 2.0, request={"shard": "of another type"}))
     store.put_run(full)

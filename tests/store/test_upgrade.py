@@ -147,7 +147,7 @@ def test_errors_that_version_2_kept_as_lines_become_records(request, url, kind, 
     said = ["module a.b: no: such name", "module c, suite 'x y': is empty", "unknown backend 'z'"]
     run = Run("old", 1.0, 2.0, project="p", fingerprints={"m": "f"}, commit_order={"c": (5, 1)}, planned=3)
     fields = msgspec.to_builtins(run) | {"errors": said}
-    for name in ("tree", "edits", "sources"):
+    for name in ("tree", "edits", "sources", "libraries"):
         del fields[name]
     if spooled:
         with open_store(url, create=True) as store:

@@ -6,6 +6,7 @@
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from opsweep.model.failure import Failure
 from opsweep.model.outcome import Kind, Status
@@ -61,6 +62,15 @@ class Problem(Struct, frozen=True):
         return f"module {self.module}{suite}: {self.message}"
 
 
+class Library(Struct, frozen=True):
+    """A checkout, other than that of the sweeps, that a run imported from. The fields are as in `Run`."""
+
+    folder: str
+    branch: str
+    tree: str
+    edits: dict[str, str]
+
+
 class Run(Struct, frozen=True):
     id: str
     started: float
@@ -107,6 +117,13 @@ class Run(Struct, frozen=True):
     """By each file that differed from `commit`: git's id of the committed text, or nothing for a new file."""
     sources: dict[str, str] = {}
     """By the path of each file or folder of Python that it used and that is not installed: a digest."""
+    libraries: dict[str, Library] = {}
+    """For each of `commits` that is a checkout."""
+
+    def in_library(self, name: str) -> "Run":
+        """The run as if that library's checkout had held its sweeps."""
+        checkout = asdict(self.libraries[name])
+        return replace(self, commit=self.commits[name], commits={}, libraries={}, **checkout)
 
     @property
     def scope(self) -> dict[str, Any]:
@@ -157,6 +174,9 @@ class Run(Struct, frozen=True):
         """Whether its code has taken the other's place for good: no checkout or stash brings that back."""
         if not (self.commit and other.commit):
             return not self.is_behind(other)
+        shared = self.libraries.keys() & other.libraries
+        if not all(self.in_library(name).succeeds(other.in_library(name)) for name in shared):
+            return False
         ours, theirs = self.edits.keys(), other.edits.keys()
         is_as_lasting = ours == theirs if self.commit == other.commit else ours <= theirs
         return self.branch == other.branch and is_as_lasting and not self.is_behind(other)

@@ -62,7 +62,7 @@ def vector_record(vector: Vector, suite: Suite | None) -> dict[str, Any]:
 def run_record(run: Run) -> dict[str, Any]:
     fields = asdict(run) | {"started": timestamp(run.started), "finished": timestamp(run.finished)}
     fields["errors"] = list(map(str, run.errors))
-    del fields["sources"]
+    del fields["sources"], fields["libraries"]
     return {"run_id": fields.pop("id"), **fields}
 
 

@@ -5,8 +5,8 @@ is worked out here: a result counts if the code that it tested is in the history
 """
 
 import platform
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from opsweep.model import FAILURES, Result, Run
 from opsweep.project import (
     WorkingTree,
+    checkout_at,
     differs_from,
     git,
     is_ancestor,
@@ -50,9 +51,14 @@ def outdated(run: Run) -> str:
         if run.commit == here.code.commit:
             return "the uncommitted edits differ"
         return f"it ran at commit {run.commit[:10]}, and this is {here.code.commit[:10]}"
-    for path, digest in run.sources.items() if _was_made_in(run, here) else ():
+    if not _was_made_in(run, here):
+        return ""
+    for path, digest in run.sources.items():
         if python_digest(path) != digest:
             return f"{path} has changed"
+    for folder, tree in {each.folder: each.tree for each in run.libraries.values()}.items():
+        if checkout_at(Path(folder)).code.tree != tree:
+            return f"{folder} has changed"
     return ""
 
 
@@ -65,7 +71,7 @@ def _has_tree_of(run: Run, here: WorkingTree) -> bool:
 
 def up_to_here(runs: list[Run]) -> list[Run]:
     """Without the newest runs, if they are of other branches and the one before them tested the code here."""
-    if len({run.commit for run in runs}) < 2 or not outdated(runs[-1]):
+    if len({(run.commit, *run.commits.values()) for run in runs}) < 2 or not outdated(runs[-1]):
         return runs
     point = Standpoint(runs)
     for count in range(len(runs), 0, -1):
@@ -78,22 +84,72 @@ def up_to_here(runs: list[Run]) -> list[Run]:
 
 
 class Standpoint:
-    """The code that is asked about."""
+    """The code that is asked about, in the repository of the sweeps and in that of each library."""
 
     def __init__(self, runs: Sequence[Run], named: Run | None = None) -> None:
         """Of one project's runs under one tag: the named one, or else your checkout, or else their newest."""
         here = _checkout_for(named or runs[-1])
         if here and here.code.commit and (not named or named.tree == here.code.tree):
-            self._files, self._folder = here.files, here.folder
-            # A shallow clone can't count the commits of one second, as an earlier run could.
-            orders = [each.commit_order.get(here.code.commit, (0, 0)) for each in (here.code, *runs)]
-            self._code = replace(here.code, commit_order={here.code.commit: max(orders)})
+            self._sweeps = _Repository(here, runs)
         else:
-            self._code, self._files, self._folder = (
-                named or _newest(runs),
-                {},
-                here.folder if here else Path(),
+            self._sweeps = _Repository(
+                WorkingTree(named or _newest(runs), {}, here.folder if here else Path()), runs
             )
+        # Only a run that was made here says where this checkout's libraries are.
+        guides = [named] if named else [run for run in runs if here and _was_made_in(run, here)]
+        self._libraries: dict[str, _Repository] = {}
+        checkout = cache(checkout_at)
+        for name, guide in {name: run for run in guides for name in run.libraries}.items():
+            tested = guide.in_library(name)
+            there = checkout(Path(tested.folder))
+            if named and tested.tree != there.code.tree:
+                there = WorkingTree(tested, {}, there.folder)
+            if there.code.commit:
+                users = [run.in_library(name) for run in runs if name in run.libraries]
+                self._libraries[name] = _Repository(there, users)
+
+    def _ask(self, question: Callable[..., bool], *runs: Run) -> Iterator[bool]:
+        """The answer in each repository that all the runs used."""
+        yield question(self._sweeps, *runs)
+        for name, library in self._libraries.items():
+            if all(name in run.libraries for run in runs):
+                yield question(library, *(run.in_library(name) for run in runs))
+
+    def is_code_of(self, run: Run) -> bool:
+        return all(self._ask(_Repository.is_code_of, run))
+
+    def follows(self, run: Run) -> bool:
+        """Whether the run's commits are surely in this code's history."""
+        return all(self._ask(_Repository.follows, run))
+
+    def may_have(self, run: Run) -> bool:
+        """Whether the run's failures may be this code's."""
+        return all(self._ask(_Repository.may_have, run))
+
+    def has(self, run: Run) -> bool:
+        """Whether its passes surely are."""
+        return all(self._ask(_Repository.has, run))
+
+    def outdates(self, later: Run, earlier: Run) -> bool:
+        return all(self._ask(_Repository.outdates, later, earlier))
+
+    def is_aside(self, run: Run, passed: bool) -> bool:
+        """Whether a result has no place in this code's past or future."""
+        return any(self._ask(partial(_Repository.is_aside, passed=passed), run))
+
+    def is_in_line_with(self, run: Run) -> bool:
+        """If this holds for some runs, the store's own flags are right for them."""
+        return all(self._ask(_Repository.is_in_line_with, run))
+
+
+class _Repository:
+    """A standpoint's answers, as far as one repository goes."""
+
+    def __init__(self, checkout: WorkingTree, runs: Sequence[Run]) -> None:
+        code, self._files, self._folder = checkout
+        # A shallow clone can't count the commits of one second, as an earlier run could.
+        orders = [each.commit_order.get(code.commit, (0, 0)) for each in (code, *runs)]
+        self._code = replace(code, commit_order={code.commit: max(orders)}) if self._files else code
         self._runs = runs
         self._is_ancestor = cache(is_ancestor)
         self._shares_a_change = cache(shares_a_change)
@@ -141,15 +197,12 @@ class Standpoint:
         return bool(run.tree) and run.tree == self._code.tree
 
     def follows(self, run: Run) -> bool:
-        """Whether the run's commit is surely in this code's history."""
         return bool(self._descends(self._code, run))
 
     def may_have(self, run: Run) -> bool:
-        """Whether the run's failures may be this code's."""
         return self._may_descend(self._code, run)
 
     def has(self, run: Run) -> bool:
-        """Whether its passes surely are."""
         return self.follows(run) and not self._is_undone(run)
 
     def outdates(self, later: Run, earlier: Run) -> bool:
@@ -162,13 +215,11 @@ class Standpoint:
         return not has_older_library and self._may_descend(later, earlier)
 
     def is_aside(self, run: Run, passed: bool) -> bool:
-        """Whether a result has no place in this code's past or future."""
         if passed and self._files and self._is_undone(run):
             return True
         return not self.may_have(run) and self._descends(run, self._code) is False
 
     def is_in_line_with(self, run: Run) -> bool:
-        """If this holds for some runs, the store's own flags are right for them."""
         return not run.commit or (self._code.succeeds(run) and run.edits.keys() == self._code.edits.keys())
 
 
@@ -215,7 +266,8 @@ def _reconsidered(store: Store, chosen: Filter, runs: list[Run], named: Run | No
     by_id = {run.id: run for run in runs}
     latest = replace(chosen, run_ids=tuple(by_id), latest=True)
     failing = replace(latest, statuses=FAILURES)
-    if len({run.tree for run in runs}) < 2 and not store.counts(failing):
+    trees = {(run.tree, *(each.tree for each in run.libraries.values())) for run in runs}
+    if len(trees) < 2 and not store.counts(failing):
         return set(), set()
     point = Standpoint(runs, named)
     astray = [at for at, run in enumerate(runs) if not point.is_in_line_with(run)]

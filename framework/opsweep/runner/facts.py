@@ -15,6 +15,7 @@ from typing import Any
 import opsweep
 from opsweep.backends import get_backend
 from opsweep.generation.expansion import SLOW_IMPORTS
+from opsweep.model.records import Library
 from opsweep.modules.folder import SweepFolder, bundled_folder
 from opsweep.modules.sources import (
     CODE_SUFFIXES,
@@ -24,7 +25,7 @@ from opsweep.modules.sources import (
     locate,
     nearest_files,
 )
-from opsweep.project import commit_order, git, project_name
+from opsweep.project import checkout_at, commit_order, git, project_name
 from opsweep.runner.schedule import Part
 from opsweep.settings import user_name
 
@@ -48,6 +49,8 @@ def facts(folder: SweepFolder, parts: Iterable[Part] = ()) -> dict[str, Any]:
     repositories = {name: path for name, path in others.items() if path and path != _repository(checkout)}
     heads = {path: commit_order(path) for path in {checkout, *repositories.values()}}
     commits = {name: commit for name, path in repositories.items() for commit in heads[path]}
+    checkouts = {path: _library(path) for path in set(repositories.values())}
+    checked_out = {name: checkouts[repositories[name]] for name in commits}
     commits |= {name: commit for name in sorted(libraries) if (commit := _installed_commit(name, places))}
     return {
         "host": platform.node(),
@@ -56,9 +59,15 @@ def facts(folder: SweepFolder, parts: Iterable[Part] = ()) -> dict[str, Any]:
         "versions": versions,
         "fingerprints": _fingerprints(code, {folder.root, *repositories.values()}) if code else {},
         "commits": commits,
+        "libraries": checked_out,
         "commit_order": {commit: order for head in heads.values() for commit, order in head.items()},
         **_status(checkout),
     }
+
+
+def _library(folder: Path) -> Library:
+    code = checkout_at(folder).code
+    return Library(str(folder), code.branch, code.tree, code.edits)
 
 
 def _fingerprints(code: dict[str, dict[str, list[str]]], checkouts: Iterable[Path]) -> dict[str, str]:

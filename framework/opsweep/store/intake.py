@@ -37,6 +37,7 @@ def storable_run(run: Run) -> Run:
         ],
         folder=storable(run.folder),
         sources={storable(path): digest for path, digest in run.sources.items()},
+        libraries={name: replace(each, folder=storable(each.folder)) for name, each in run.libraries.items()},
     )
 
 

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Collection
 
+import msgspec
 from sqlalchemy import ColumnElement, Connection, select, true
 
 from opsweep.model import FAILURES, Run
-from opsweep.model.records import NO_RUN
+from opsweep.model.records import NO_RUN, Library
 from opsweep.store.intake import pages
 from opsweep.store.sql.database import Database
 from opsweep.store.sql.filters import has_latest, has_superseded
@@ -110,9 +111,10 @@ def _runs(connection: Connection, ids: Collection[str]) -> dict[str, Run]:
     """With only the fields that the rule reads."""
     c = runs.c
     known = {name: Run(name, 0.0) for name in ids}
-    query = select(c.id, c.project, c.commit, c.branch, c.commits, c.commit_order, c.edits)
-    for name, project, commit, branch, *texts in connection.execute(query.where(c.id.in_(ids))):
+    query = select(c.id, c.project, c.commit, c.branch, c.libraries, c.commits, c.commit_order, c.edits)
+    for name, project, commit, branch, libraries, *texts in connection.execute(query.where(c.id.in_(ids))):
         places = dict(zip(("commits", "commit_order", "edits"), map(json.loads, texts), strict=True))
+        places["libraries"] = msgspec.convert(json.loads(libraries), dict[str, Library])
         known[name] = Run(name, 0.0, project=project, commit=commit, branch=branch, **places)
     return known
 

@@ -80,7 +80,7 @@ runs = Table(
     Column("errors", Text, nullable=False, server_default="[]"),
     Column("planned", BigInteger),
     Column("tree", Text, nullable=False, server_default=""),
-    *(Column(name, Text, nullable=False, server_default="{}") for name in ("edits", "sources")),
+    *(Column(name, Text, nullable=False, server_default="{}") for name in ("edits", "sources", "libraries")),
 )
 
 

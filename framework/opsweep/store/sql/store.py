@@ -31,6 +31,7 @@ _JSON_OF_A_RUN = (
     "errors",
     "edits",
     "sources",
+    "libraries",
 )
 _group_of = attrgetter(*Group._fields)
 _group_columns = [groups.c[name] for name in Group._fields]

@@ -8,5 +8,5 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
-    for name, default in {"tree": "", "edits": "{}", "sources": "{}"}.items():
+    for name, default in {"tree": "", "edits": "{}", "sources": "{}", "libraries": "{}"}.items():
         op.add_column("runs", sa.Column(name, sa.Text, nullable=False, server_default=default))
