@@ -1,21 +1,24 @@
-"""How often triage finds the true rule of a planted fault, and whether it ever confirms a wrong one.
+"""How often triage finds the true rule and cause of a planted fault, and whether it confirms a wrong rule.
 
-Each fault is a condition inside a real kernel, which a sweep of a few dozen vectors meets. The rule is true
-if it predicts every one of 200 other vectors, which are run only after triage has ended.
+Each fault is a condition inside a real kernel, which 40 vectors of its default sweep meet. The rule is true
+if it predicts every one of 200 other vectors, which are run only after triage has ended. A fault that depends
+on the order of the calls has no rule, and its cause is `state`.
 """
 
 import argparse
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from planted_faults import FAMILIES, source
 
 from opsweep.analysis.triage import triage
+from opsweep.analysis.triage.causes import with_causes
 from opsweep.analysis.triage.faults import Fault, unrelated_parts
 from opsweep.analysis.triage.laboratory import SECONDS, Laboratory
 from opsweep.analysis.triage.table import Table
@@ -25,188 +28,16 @@ from opsweep.modules import find_folder
 from opsweep.runner import Request, run_sweeps
 from opsweep.store import Filter, Store, open_store
 
-SWEPT, UNSEEN = 40, 200
-Vector = dict[str, Any]
-MODULE = """
-import torch
-parameters = {parameters!r}
-calls = []
-{functions}
-def kernel({arguments}, mode, causal):
-    calls.append(0)
-    {names}
-    result = reference({doubled}).to(a.dtype)
-    if {condition}:
-        {symptom}
-    return result
-"""
-SYMPTOMS = [
-    "result = result + 9 + result.abs()",
-    "result = result * float('nan')",
-    "raise RuntimeError('no')",
-]
-SETTINGS = [
-    *("a.dtype == torch.float16", "a.dtype != torch.float32", "a.dtype == torch.bfloat16"),
-    *("mode == 'floor'", "mode is not None", "causal", "not causal"),
-]
-RANGES = [
-    *((-1, 1), (-1, 1), (-3, 3), (1, 3), (-6, -2), (-120, 120), (200, 900), (-900, -200)),
-    *("special(-1, 1, values=[inf, -inf])", "special(-1, 1, values=[nan])"),
-]
-
-
-def size(random: Random, most: int = 300) -> int:
-    aligned = random.choice([4, 8, 16, 32, 64]) * random.randint(1, 4)
-    return min(most, random.choice([random.randint(2, 40), random.randint(2, most), aligned, aligned]))
-
-
-def unary(random: Random) -> Vector:
-    lead = [random.randint(1, 3) for _ in range(random.choice([0, 0, 1, 2, 3]))]
-    return {"shape": [*lead, size(random, 70), size(random)]}
-
-
-def valued(random: Random) -> Vector:
-    return {"shape": [random.randint(32, 70), max(40, size(random))], "range": random.choice(RANGES)}
-
-
-def binary(random: Random) -> Vector:
-    shapes = [full := [*([2, 3][: random.randint(0, 2)]), size(random, 70), size(random, 130)], list(full)]
-    if random.random() < 0.6:
-        random.choice(shapes)[random.randrange(len(full))] = 1
-    return {"input_a_shape": shapes[0], "input_b_shape": shapes[1]}
-
-
-def matmul(random: Random) -> Vector:
-    m, k, n = size(random, 70), size(random), size(random, 70)
-    return {"input_a_shape": [m, k], "input_b_shape": [k, n]}
-
-
-def named(random: Random) -> Vector:
-    m = size(random, 70)
-    return {"M": m, "K": size(random), "N": m if random.random() < 0.3 else size(random, 70)}
-
-
-def of_a_size(random: Random, name: str, most: int) -> str:
-    unit, bound = random.choice([2, 4, 8, 16, 32, 64]), random.randint(most // 6, most // 2)
-    return random.choice(
-        [f"{name} % {unit}", f"{name} % {unit} == 0", f"{name} > {bound}", f"{name} < {bound}"]
-    )
-
-
-class Family(NamedTuple):
-    vector: Callable[[Random], Vector]
-    functions: str
-    arguments: str
-    names: str
-    conditions: Callable[[Random], list[str]]
-
-
-PRODUCT = "def reference(a, b): return a @ b"
-INPUTS = """
-def inputs(M, K, N, dtype):
-    dtype = getattr(torch, dtype)
-    return {"a": torch.randn(M, K).to(dtype), "b": torch.randn(K, N).to(dtype)}
-"""
-FAMILIES = {
-    "sizes": Family(
-        unary,
-        "def reference(a): return 2 * a",
-        "a",
-        "H, W = a.shape[-2:]",
-        lambda r: [
-            *(of_a_size(r, "W", 300), of_a_size(r, "W", 300), of_a_size(r, "H", 70)),
-            *(f"a.dim() >= {r.randint(3, 5)}", "a.dim() == 3", f"a.numel() > {r.choice([1024, 2048, 4096])}"),
-            f"a.numel() % {r.choice([8, 128, 1024])}",
-        ],
-    ),
-    "values": Family(
-        valued,
-        "def reference(a): return 2 * a",
-        "a",
-        "finite = a[a.isfinite()].double()",
-        lambda r: [
-            *("a.isinf().any()", "a.isnan().any()", "not a.isfinite().all()"),
-            *(f"(finite > {r.randint(20, 90)}).any()", f"(finite < -{r.randint(20, 90)}).any()"),
-            *(f"(finite.abs() > {r.randint(20, 90)}).any()", "((finite < -70) & (finite > -91)).any()"),
-        ],
-    ),
-    "broadcasts": Family(
-        binary,
-        "def reference(a, b): return a + b",
-        "a, b",
-        "W = max(a.shape[-1], b.shape[-1])",
-        lambda r: [
-            *("a.shape != b.shape", "b.numel() < a.numel()", "b.shape[-1] < W", "a.shape[-2] != b.shape[-2]"),
-            *("a.shape[:-2] != b.shape[:-2]", "a.dim() == 4"),
-        ],
-    ),
-    "matmul": Family(
-        matmul,
-        PRODUCT,
-        "a, b",
-        "(M, K), N = a.shape, b.shape[1]",
-        lambda r: [
-            of_a_size(r, "K", 300),
-            of_a_size(r, "K", 300),
-            of_a_size(r, "M", 70),
-            of_a_size(r, "N", 70),
-        ],
-    ),
-    "named sizes": Family(
-        named,
-        PRODUCT + INPUTS,
-        "a, b",
-        "(M, K), N = a.shape, b.shape[1]",
-        lambda r: [of_a_size(r, "K", 300), of_a_size(r, "M", 70), of_a_size(r, "N", 70), "M != N", "M > N"],
-    ),
-}
-BEYOND_ANY_RULE = "beyond any rule"
-BEYOND = FAMILIES["sizes"]._replace(
-    conditions=lambda r: [
-        *(f"W % {r.choice([5, 7, 11])} < 2", f"H + W > {r.randint(60, 150)}", "W % 32 and W % 7 != 3"),
-        *("W > 2 * H", "W % 16 and len(calls) > 12", "W % 8 and a.flatten()[0] > -0.8 * a.abs().max()"),
-        "calls.append(W) or W < max(calls) / 4",
-    ]
-)
-"""Faults that no rule can state, such as those that depend on earlier calls or on luck."""
-
-
-def source(family: Family, random: Random) -> tuple[str, str]:
-    main, other = random.sample(family.conditions(random), 2)
-    setting = random.choice(SETTINGS)
-    forms = [main, main, f"({main}) and {setting}", f"({main}) and {setting}"]
-    if family is not FAMILIES["values"]:
-        forms += [f"({main}) and ({other})", f"({main}) or ({setting} and mode == 'trunc')"]
-    suites = {}
-    for suite, count in (("swept", SWEPT), ("unseen", UNSEEN)):
-        settings = {
-            "dtype": ["float32", "bfloat16", "float16"],
-            "mode": [None, "floor", "trunc"],
-            "causal": [False, True],
-        }
-        vectors = [
-            family.vector(random) | {name: random.choice(values) for name, values in settings.items()}
-            for _ in range(count)
-        ]
-        suites[suite] = {",".join(vectors[0]): [tuple(each.values()) for each in vectors]}
-    condition = random.choice(forms)
-    return condition, MODULE.format(
-        parameters=suites,
-        condition=condition,
-        symptom=random.choice(SYMPTOMS[::2] if family is FAMILIES["values"] else SYMPTOMS),
-        doubled=", ".join(f"{each}.double()" for each in family.arguments.split(", ")),
-        **{name: getattr(family, name) for name in ("functions", "arguments", "names")},
-    )
-
 
 class Score(NamedTuple):
     family: str
     condition: str
     rule: str
     evidence: str
-    true: bool
-    confirmed: bool
     true_on_the_record: bool
+    true_rule: bool
+    true_cause: bool
+    confirmed: bool
     seconds: float
 
 
@@ -242,20 +73,25 @@ def score(
         return after[-1]
 
     start = time.perf_counter()
-    groups = triage(record, test=test).groups
-    seconds, unseen = time.perf_counter() - start, run("unseen")
-    rules, evidence = (
-        "; ".join(str(getattr(each, field)) for each in groups) for field in ("rule", "evidence")
-    )
-    confirmed = any(each.confirmed for each in groups)
+    found = with_causes(triage(record, test=test), store, template, find_folder(folder))
+    groups, seconds = found.groups, time.perf_counter() - start
+    if (cause := FAMILIES[kind].cause) == "state":
+        on_the_record, true = (
+            all(each.rule is None for each in before),
+            all(each.rule is None for each in groups),
+        )
+    else:
+        unseen = run("unseen")
+        on_the_record, true = predicts(before, unseen), predicts(after, unseen)
     return Score(
         kind,
         condition,
-        rules,
-        evidence,
-        predicts(after, unseen),
-        confirmed,
-        predicts(before, unseen),
+        "; ".join(f"{each.rule} ({each.cause})" for each in groups),
+        "; ".join(each.evidence for each in groups),
+        on_the_record,
+        true,
+        all(each.cause == cause for each in groups),
+        any(each.confirmed for each in groups),
         seconds,
     )
 
@@ -264,7 +100,7 @@ def scores(each_kind: int, seed: int, only: str | None = None, seconds: float = 
     with tempfile.TemporaryDirectory() as top, Template() as template:
         (folder := Path(top, "sweeps")).mkdir()
         with open_store(Path(top, "results.db"), create=True) as store:
-            for kind, family in (FAMILIES | {BEYOND_ANY_RULE: BEYOND}).items():
+            for kind, family in FAMILIES.items():
                 random, done = Random(f"{kind} {seed}"), 0
                 while done < each_kind and only in (None, kind):
                     condition, text = source(family, random)
@@ -277,7 +113,7 @@ def scores(each_kind: int, seed: int, only: str | None = None, seconds: float = 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--each", type=int, default=24, help="faults of each kind")
+    parser.add_argument("--each", type=int, default=20, help="faults of each kind")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", help="one kind")
     parser.add_argument("--misses", action="store_true", help="list the rules that are wrong or unconfirmed")
@@ -287,15 +123,14 @@ def main() -> None:
         totals.setdefault(each.family, Counter()).update({
             "planted": 1,
             "true on the record alone": int(each.true_on_the_record),
-            "true after trials": int(each.true),
+            "true rule and cause": int(each.true_rule and each.true_cause),
             "confirmed": int(each.confirmed),
-            "confirmed, but wrong": int(each.confirmed and not each.true),
+            "confirmed, but wrong": int(each.confirmed and not each.true_rule),
         })  # fmt: skip
-        if options.misses and not (each.true and each.confirmed):
-            print(
-                f"{'true' if each.true else 'WRONG'}: {each.condition} -> {each.rule} ({each.evidence})",
-                flush=True,
-            )
+        is_true = each.true_rule and each.true_cause
+        if options.misses and not (is_true and (each.confirmed or not each.evidence)):
+            word = "true" if is_true else "WRONG"
+            print(f"{word}: {each.condition} -> {each.rule} ({each.evidence})", flush=True)
     names = list(next(iter(totals.values())))
     print(f"| faults | {' | '.join(names)} |")
     for kind, counts in totals.items():

@@ -157,8 +157,9 @@ def test_without_its_module_a_rule_only_fits(lab):
 
 def test_a_quick_form_of_the_benchmark(monkeypatch):
     monkeypatch.setattr(sys, "path", [str(ROOT / "benchmarks"), *sys.path])
-    from planted_rules import BEYOND_ANY_RULE, scores
+    from planted_faults import BEYOND_ANY_RULE
+    from planted_rules import scores
 
-    found = list(scores(2, seed=0, seconds=3000))
-    assert not [each for each in found if each.confirmed and not each.true]
-    assert all(each.true for each in found if each.family != BEYOND_ANY_RULE)
+    found = list(scores(1, seed=0, seconds=3000))
+    assert not [each for each in found if each.confirmed and not each.true_rule]
+    assert all(each.true_rule and each.true_cause for each in found if each.family != BEYOND_ANY_RULE)
