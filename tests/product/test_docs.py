@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,29 +13,33 @@ from opsweep.cli import main
 from support import ROOT, require
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# A Python block whose first line names a file is saved under that name. A `python run` block is run.
-BLOCK = re.compile(r"^```(console|python)( run)?\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# A Python block whose first line names a file is saved under that name. A `python run` block is run, and a
+# `text` block straight after it is what it prints.
+STEP = re.compile(
+    r"^```(console|python)( run)?\n(.*?)^```\n(?:\n```text\n(.*?)^```)?|^(In a new folder)",
+    re.MULTILINE | re.DOTALL,
+)
 FILE_NAME = re.compile(r"# ([\w/]+\.py)\n")
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
-# On these pages a command prints what is shown, and exits with 0 unless `# exit status N` follows it.
-EXACT = {"README.md", "triton.md", "memory.md"}
-VARYING = re.compile(r"\b[0-9a-f]{12}\b|\b[\d.]+ ?s$", re.MULTILINE)  # run ids and times
+RUN_ID, SECONDS, DATE = r"\b[0-9a-f]{12}\b", r"\b[\d.]+ ?s$", r"\b\d{4}-\d\d-\d\dT\d\d:\d\d"
+VARYING = re.compile(f"{RUN_ID}|{SECONDS}|{DATE}", re.MULTILINE)
 PROGRESS = re.compile(r"^\d+/\d+, .*\n", re.MULTILINE)  # only a slow run prints these
 ROOT_CONTEXT = click.Context(main)
 
 
 def runnable(page):
-    return any(kind == "console" or run for kind, run, _ in BLOCK.findall(page.read_text()))
+    return any(kind == "console" or run for kind, run, *_ in STEP.findall(page.read_text()))
 
 
 def shows(printed, real):
-    """Whether a page's output is the real one. `...` stands for lines, or within a line for any text."""
-    pattern = ""
-    for line in VARYING.sub("*", printed).splitlines():
+    """Whether a page's output is the real one, but for where it wraps. `...` stands for lines, or any text."""
+    pattern = r"\s*"
+    for line in filter(str.strip, VARYING.sub("*", printed).splitlines()):
         if line.strip() == "...":
-            pattern += r"(?:.*\n)*"
+            pattern += r"(?:.*\n)*? *"
         else:
-            pattern += ".*".join(map(re.escape, line.rstrip().split("..."))) + r" *\n"
+            words = (r".*".join(map(re.escape, word.split("..."))) for word in line.split())
+            pattern += " +".join(words) + r"\s+"
     return bool(re.fullmatch(pattern, VARYING.sub("*", PROGRESS.sub("", real))))
 
 
@@ -45,39 +50,47 @@ def test_printed_output_may_leave_out_only_what_it_marks():
     assert not shows("...\nflash  24  23\n...\n", real)
     assert not shows("run ... 24\n...\n", real)
     assert not shows("...\nflash  24  24\n", real)
+    assert shows("...\nflash 24\n  24\n...\n", real)
+    assert not shows("...\nflash 24\n24 failed ...\n", real)
     assert not shows("", real)
 
 
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
-def test_the_commands_of_a_page_work_in_order(project, page):
+def test_the_commands_of_a_page_print_what_it_shows(tmp_path, page):
     if page.name == "triton.md":
         require(find_spec("triton"), "Triton")
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     env = {name: value for name, value in os.environ.items() if not name.startswith("OPSWEEP_")} | path
-    exports = []
-    for kind, run, text in BLOCK.findall(page.read_text()):
-        if run:
-            project.finish(project.python("-c", text))
+    exports, folder = [], tmp_path / "first"
+    folder.mkdir()
+
+    def check(command, printed, status=0):
+        done = subprocess.run(
+            command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        is_as_shown = shows(printed, done.stdout) if printed else "Traceback" not in done.stdout
+        assert done.returncode == status and is_as_shown, f"{command[-1]}\n{done.stdout}"
+
+    for kind, run, text, output, is_new_folder in STEP.findall(page.read_text()):
+        if is_new_folder:
+            folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        elif run:
+            check([sys.executable, "-c", text], output)
         elif kind == "python" and (name := FILE_NAME.match(text)):
-            project.write(name[1], text)
+            (folder / name[1]).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name[1]).write_text(text)
         for command, printed in COMMAND.findall(text) if kind == "console" else ():
-            done = subprocess.run(
-                ["bash", "-o", "pipefail", "-c", "\n".join([*exports, command])],
-                cwd=project.root,
-                env=env,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT if page.name in EXACT else subprocess.PIPE,
-                text=True,
-            )
+            status = int(command.partition("# exit status ")[2] or 0)
+            check(["bash", "-o", "pipefail", "-c", "\n".join([*exports, command])], printed, status)
             if command.startswith("export "):
                 exports.append(command)
-            if page.name in EXACT:
-                status = int(command.partition("# exit status ")[2] or 0)
-                assert done.returncode == status and shows(printed, done.stdout), f"{command}\n{done.stdout}"
-            else:
-                # Many examples find failures, for which the status is 1.
-                assert done.returncode in (0, 1), f"{command}\n{done.stderr}"
-                assert "Traceback" not in done.stderr, f"{command}\n{done.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_output_is_shown_where_nothing_compares_it(page):
+    rest = STEP.sub(lambda step: "" if step[2] or not step[4] else step[0], page.read_text())
+    assert not re.search(r"^\$ ", rest, re.MULTILINE)
+    assert "```text" not in rest or page.name == "cli.md"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
