@@ -55,6 +55,20 @@ def test_trials_tell_apart_the_rules_that_fit_the_record(lab, condition, rule):
     assert len(list(lab.store.results(Filter()))) == 12 and len(lab.store.runs()) == 1
 
 
+@pytest.mark.parametrize(
+    ("condition", "rule"),
+    [
+        ("not x.isfinite().all()", "infinities or NaN"),
+        ("x.isinf().any()", "infinities"),
+        ("x.isneginf().any()", "-inf"),
+    ],
+)
+def test_a_sweep_with_one_value_that_is_not_finite_is_tried_on_the_others(lab, condition, rule):
+    sweep = {"s": RANGED["s"] | {"range": [(-1, 1), (1, 3), "special(-1, 1, values=[-inf])"]}}
+    (group,) = planted(lab, condition, sweep)
+    assert (group.rule, group.confirmed) == (f"range has {rule}", True)
+
+
 def test_a_threshold_that_no_shape_can_pin_down_is_given_as_a_range(lab):
     (group,) = planted(lab, "x.numel() > 8192")
     assert group.confirmed and group.rule.startswith("the element count is at least")

@@ -84,9 +84,10 @@ class Fault:
             each for each in (fault.rule or Rule()).conditions if any(map(is_range, each.feature.params))
         ]
         is_plain = fault.rule and not fault.errors(fault.rule) and len(of_ranges) < 2
-        if (not is_plain or any(each.feature.lists for each in of_ranges)) and (
-            hiding := fault._hiding_data()
-        ):
+        # Beside other conditions, a bound on a range tends to mark where the error gets too small to see.
+        has_others = bool(fault.rule and len(fault.rule.conditions) > len(of_ranges))
+        is_suspect = any(each.feature.lists or (has_others and each.feature.ordered) for each in of_ranges)
+        if (not is_plain or is_suspect) and (hiding := fault._hiding_data()):
             return fault.excusing(hiding)._searched()
         return fault
 

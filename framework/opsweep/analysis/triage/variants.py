@@ -131,12 +131,18 @@ class Variants:
                 self._sizes[slot].add(size)
             self._paired.update(_pairings(each))
         self._links, self._broadcast = _links([each.sizes for each in record])
+        spans = ((place, each.span(place)) for each in record for place in each.places("range"))
+        self._not_finite = {
+            place for place, span in spans if span and not all(map(math.isfinite, span.specials))
+        }
         self._most = max(_USUAL_ELEMENTS, *(each.elements for each in record))
         self.plantings: list[tuple[Place, Any, Band]] = []
         """Each band of bad values, with its place and a range that lacks it."""
 
     def near(self, variant: Variant, changes: int) -> Variant | None:
         moves = [self._resize] * 4 + [self._swap] * 3 + [self._rank, self._shapes, self._stretch, self._part]
+        if self._not_finite:
+            moves.append(self._spoil)
         if self.plantings:
             moves += [self._plant] * 3
         for move in self.random.choices(moves, k=changes):
@@ -273,6 +279,14 @@ class Variants:
         middle = _rounded(low + (high - low) * self.random.choice([0.25, 0.5, 0.75]))
         middle = min(max(round(middle) if high - low > _FEW else middle, low), high)
         return variant.with_range(place, self.random.choice([(low, middle), (middle, high)]))
+
+    def _spoil(self, variant: Variant) -> Variant:
+        """An op that is given one of the infinities or NaN is asked about the others too."""
+        places = [each for each in variant.places("range") if each in self._not_finite]
+        span = variant.span(place := self.random.choice(places)) if places else None
+        if not span or span.drawn.kind != "uniform":
+            return variant
+        return planted(variant, place, span.ordinary, [self.random.choice([math.inf, -math.inf, math.nan])])
 
     def _plant(self, variant: Variant) -> Variant:
         """A value just inside or outside a band, or further off."""
