@@ -69,6 +69,22 @@ def test_a_sweep_with_one_value_that_is_not_finite_is_tried_on_the_others(lab, c
     assert (group.rule, group.confirmed) == (f"range has {rule}", True)
 
 
+def test_an_empty_result_is_no_evidence_against_a_rule(lab):
+    lab.project.sweep(
+        "m",
+        """
+        import torch
+        parameters = {"s": {"M": [0, 3, 40], "K": [16, 20, 64, 70]}}
+        def inputs(M, K): return {"a": torch.randn(M, K), "b": torch.randn(K, 8)}
+        def reference(a, b): return a @ b
+        def kernel(a, b): return a @ b + (9 if len(b) % 16 else 0)
+        """,
+    )
+    lab.run("m")
+    (group,) = groups(lab)
+    assert (group.rule, group.confirmed) == ("K is not a multiple of 16", True)
+
+
 def test_a_threshold_that_no_shape_can_pin_down_is_given_as_a_range(lab):
     (group,) = planted(lab, "x.numel() > 8192")
     assert group.confirmed and group.rule.startswith("the element count is at least")

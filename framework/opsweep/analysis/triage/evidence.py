@@ -77,10 +77,14 @@ class Evidence:
 
     @cached_property
     def is_blank(self) -> np.ndarray:
-        """Whether there are no values to get wrong, or only zeros."""
+        """Whether there are no finite values to get wrong, or only zeros."""
         codes, spans = self.table.parts("ranges")
         zeros = [any(span.finite == (0, 0) and not span.specials for span in each.values()) for each in spans]
-        return np.asarray((self._elements == 0) | np.array(zeros)[codes])
+        firsts = (self.results[at] for at in self.firsts.tolist())
+        measured = np.array([each.atol is not None or each.pcc is not None for each in firsts], bool)
+        # Where no pass has an error on record, the module doesn't measure one.
+        has_errors = any(each.atol is not None and not each.failed for each in self.results)
+        return np.asarray((self._elements == 0) | np.array(zeros)[codes] | (~measured & has_errors))
 
     @cached_property
     def is_a_matter_of_luck(self) -> np.ndarray:
