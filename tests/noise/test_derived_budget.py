@@ -115,6 +115,22 @@ def test_equal_values_round_alike(values, reference, kernel, dtype):
     assert verdict(scaled(reference, 1 + 1000 * torch.finfo(dtype).eps), 0) == "mismatch"
 
 
+@pytest.mark.parametrize("total", [lambda x: x.sum(-1), lambda x: x @ x.new_ones(x.shape[-1])])
+def test_a_sums_budget_follows_its_partial_sums(total):
+    def outcome_with(kernel, order):
+        seed_everything(0)
+        x = order(torch.randn(64, 8192))
+        module = SimpleNamespace(inputs=lambda: {"x": x}, reference=total, kernel=kernel)
+        return trial.run_trial({}, 0, TORCH, "cpu", module).status
+
+    def ascending(x):
+        return x.sort().values
+
+    assert outcome_with(one_after_another, ascending) == "PASS"
+    assert outcome_with(lambda x: x.sum(-1) + 0.1, ascending) != "PASS"
+    assert outcome_with(lambda x: x.sum(-1) + 0.003, torch.clone) != "PASS"
+
+
 def test_a_gain_shows_through_noise_that_is_larger_in_every_element():
     def reference(x, y):
         return (x + 20 + y) - (x + 20)

@@ -32,7 +32,7 @@ def runnable(page):
 
 
 def shows(printed, real):
-    """Whether a page's output is the real one, but for where it wraps. `...` stands for lines, or any text."""
+    """Whether a page has the real output, but for where it wraps. `...` stands for lines, or any text."""
     pattern = r"\s*"
     for line in filter(str.strip, VARYING.sub("*", printed).splitlines()):
         if line.strip() == "...":

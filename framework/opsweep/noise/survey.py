@@ -18,6 +18,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 from opsweep.noise.steps import Steps, floats_in, name_of, tensors_in
+from opsweep.noise.sums import DRIFT, LONG_SUM, lost_to_bias, partial_size, repeated
 
 # Fast forms of these scale their argument first, and so round it.
 RESCALING = re.compile("exp2?|sin|cos")
@@ -26,10 +27,6 @@ OSCILLATING = re.compile(".*(bessel_[jy].|airy_ai|polynomial.*)|(di|l|i)gammac?"
 JUMPING = re.compile("floor|ceil|round|trunc|sign|sgn|frac|remainder|fmod|heaviside")
 # A chain of steps this long is a recurrence. Kernels carry its state in float32, as they do a sum's.
 RECURRENCE, ENDS = 100, 16
-LONG_SUM = 256
-# The mean square of a steadily growing sum's last place, against that of one rounding of the total. It is
-# largest where the total is 9/7 of a power of two.
-DRIFT = 0.27
 
 
 class Precision(NamedTuple):
@@ -122,17 +119,6 @@ def holds(value: Any, eps: float) -> bool:
         if (part.double().frexp().mantissa * (2 / max(eps, 2**-23))).frac().nan_to_num(0).any():
             return False
     return True
-
-
-def repeated(values: Tensor) -> Tensor:
-    """Which elements equal a neighbour. Zeros don't count, as they round nothing."""
-    found = torch.zeros_like(values, dtype=torch.bool)
-    for dim, size in enumerate(values.shape):
-        if size > 1:
-            found.narrow(dim, 1, size - 1).logical_or_(
-                values.narrow(dim, 1, size - 1) == values.narrow(dim, 0, size - 1)
-            )
-    return found.logical_and_(values)
 
 
 def is_mask(values: Tensor) -> bool:
@@ -382,18 +368,12 @@ class Survey(Steps):
             step.spread.append(
                 torch.hypot(((count - 1).relu() * DRIFT).sqrt() * size, (count / 3 + 1).sqrt() * wander)
             )
+        if step.length > LONG_SUM and (partial := partial_size(step.op, args, kwargs)) is not None:
+            step.spread[0] = step.spread[0].maximum((counts[0] * 3 * DRIFT).sqrt() * partial)
         if name_of(step.op) == "sum" and not args[0].is_complex():
-            if self.repeats or counts[0].max() > LONG_SUM:
-                step.bias = [self.bias(args[0], (*args, None)[1], counts[0]).view_as(sizes[0])]
+            if self.repeats or step.length > LONG_SUM:
+                lost = lost_to_bias(args[0], (*args, None)[1], counts[0], self.inside.eps)
+                step.bias = [lost.view_as(sizes[0])]
         elif self.repeats:  # The terms are not at hand, so count those whose factors all repeat.
             equal = summed(lambda x: repeated(x).to(x.dtype))
             step.bias = [count * size / 4 for count, size in zip(equal, sizes, strict=True)]
-
-    def bias(self, terms: Tensor, dim: Any, counts: Tensor) -> Tensor:
-        """What the terms lose to a partial sum's last place, where that is more than chance. In roundings."""
-        ulp = self.inside.eps * 2.0 ** (terms.sum(dim, True).frexp().exponent - 1).double()
-        lost = [
-            ((terms / step).round() * step - terms).sum(dim, True).abs() for step in (ulp, ulp / 2, ulp / 4)
-        ]
-        most = torch.stack(lost).nan_to_num(0, 0).amax(0)
-        return most * (most > ulp * counts.view_as(ulp).sqrt()) / self.inside.eps
