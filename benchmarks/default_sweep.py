@@ -1,9 +1,9 @@
 """How many faults the module that `opsweep new` writes finds, unedited, and how many sound kernels it fails.
 
-Each file in faults/first and faults/second is one case. Its docstring says what the fault is, and ends with
-the address of the report that it imitates. It defines the functions `faulty` and `sound`, and either `op`, a
-name in the catalog, or the function `reference`. It may set `backend`. A file that starts with `_` serves the
-others.
+Each folder in faults is a set, and each file in it is one case. Its docstring says what the fault is, and
+ends with the address of the report that it imitates. It defines the functions `faulty` and `sound`, and
+either `op`, a name in the catalog, or the function `reference`. It may set `backend`. A file that starts with
+`_` serves the others.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 FAULTS = Path(__file__).parent / "faults"
-HALVES = ("first", "second")
+SETS = ("first", "second", "third")
 KERNELS = ("faulty", "sound")
 
 
@@ -64,11 +64,11 @@ def sweep(file: Path, kernel: str, project: Path, workers: int) -> Sweep:
     )
 
 
-def report(half: str, sweeps: list[Sweep]) -> str:
+def report(name: str, sweeps: list[Sweep]) -> str:
     faulty, sound = ([each for each in sweeps if each.kernel == kernel] for kernel in KERNELS)
     found, slowest = sum(each.is_right for each in faulty), max(sweeps, key=lambda each: each.seconds)
     lines = [
-        f"{half} half: found {found} of {len(faulty)} faults ({found / max(len(faulty), 1):.1%}), "
+        f"{name} set: found {found} of {len(faulty)} faults ({found / max(len(faulty), 1):.1%}), "
         f"failed {sum(not each.is_right for each in sound)} of {len(sound)} sound kernels, "
         f"slowest {slowest.seconds:.1f} s ({slowest.case})"
     ]
@@ -81,30 +81,30 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("names", nargs="*", metavar="NAME", help="a half or a case; default: all")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="a set or a case; default: all")
     parser.add_argument("--only", choices=KERNELS, help="sweep one kernel of each case")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the modules and results there")
     args = parser.parse_args()
-    cases = sorted(file for half in HALVES for file in (FAULTS / half).glob("[!_]*.py"))
-    if unknown := set(args.names) - {*HALVES, *(file.stem for file in cases)}:
+    cases = sorted(file for name in SETS for file in (FAULTS / name).glob("[!_]*.py"))
+    if unknown := set(args.names) - {*SETS, *(file.stem for file in cases)}:
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
     cases = [file for file in cases if not args.names or {file.stem, file.parent.name} & set(args.names)]
 
     reports = []
     with tempfile.TemporaryDirectory() as scratch:
-        for half in dict.fromkeys(file.parent for file in cases):
-            project, sweeps = (args.keep or Path(scratch)) / half.name, []
-            shutil.copytree(half, project)
+        for folder in dict.fromkeys(file.parent for file in cases):
+            project, sweeps = (args.keep or Path(scratch)) / folder.name, []
+            shutil.copytree(folder, project)
             (project / "sweeps").mkdir()  # or a project in a folder above it would be used
-            for file in (each for each in cases if each.parent == half):
+            for file in (each for each in cases if each.parent == folder):
                 for kernel in [args.only] if args.only else KERNELS:
                     sweeps.append(done := sweep(file, kernel, project, args.workers))
                     word = "right" if done.is_right else "WRONG"
                     print(
                         f"{word} {done.case:36} {kernel:6} {done.seconds:5.1f} s  {done.detail}", flush=True
                     )
-            reports.append(report(half.name, sweeps))
+            reports.append(report(folder.name, sweeps))
     print("\n".join(["", *reports]))
 
 

@@ -71,7 +71,7 @@ def test_the_benchmark_tells_a_fault_from_its_twin():
     cases = ["layer_norm_padded_variance", "cross_entropy_counts_ignored", "row_stride_is_width"]
     command = [sys.executable, ROOT / "benchmarks/default_sweep.py", *cases]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert "first half: found 3 of 3 faults (100.0%), failed 0 of 3 sound kernels" in printed
+    assert "first set: found 3 of 3 faults (100.0%), failed 0 of 3 sound kernels" in printed
 
 
 def test_a_kernel_that_refuses_gets_one_line_which_then_makes_it_pass(project):
