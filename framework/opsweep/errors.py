@@ -25,6 +25,10 @@ class InfrastructureError(OpsweepError):
     exit_status = 3
 
 
+class ConfigurationError(InfrastructureError):
+    """A backend is not set up to work here. Neither another try nor a reset would mend that."""
+
+
 class Unsupported(OpsweepError):
     """The backend can't do this combination. The vector becomes NOT_RUN with the reason."""
 

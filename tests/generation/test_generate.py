@@ -158,3 +158,10 @@ def test_workers_start_with_a_backends_library_that_their_module_imports(project
     with Template() as template:
         found = describe_modules(find_folder(project.root / "sweeps"), ["m"], template)
     assert {"ttnn", "a_library_of_no_backend"} & set(found.modules["m"].preload) == {"ttnn"}
+
+
+def test_a_module_sees_only_the_chosen_devices_as_it_is_imported(project):
+    axis = 'import os\nparameters = {"s": {"card": os.environ["TT_VISIBLE_DEVICES"].split(",")}}\nrun = print'
+    for stated, asked in [("", ["--backend", "ttnn"]), ('backend = "ttnn"', [])]:
+        project.sweep("m", f"{stated}\n{axis}")
+        assert project.json("run", "--dry-run", "--device", "0,2+3", *asked)[0]["vectors"] == 3

@@ -7,6 +7,7 @@ import torch
 from opsweep import trial
 from opsweep.backends import BackendOptions, get_backend
 from opsweep.errors import InfrastructureError, InputError, Unsupported
+from opsweep.modules.process_state import restored_state
 
 TORCH = get_backend("torch")
 
@@ -191,3 +192,21 @@ def test_devices():
         backend("cdua").devices()
     with pytest.raises(InfrastructureError, match="can't open cuda:99"), backend("cuda:99").open():
         pass
+
+
+def test_cuda_takes_no_shortcuts_in_a_run_or_in_its_repro():
+    def shortcuts():
+        matmul = torch.backends.cuda.matmul
+        reductions = (
+            matmul.allow_fp16_reduced_precision_reduction,
+            matmul.allow_bf16_reduced_precision_reduction,
+        )
+        return {*reductions, torch.backends.cudnn.allow_tf32}
+
+    backend = get_backend("torch", BackendOptions("cuda"))
+    repro = backend.script(trial.plan({"op": "relu", "shape": [2]}, 0)).definitions
+    for turn_off in (backend.prepare, lambda: exec(repro)):
+        assert shortcuts() == {True}
+        with restored_state():
+            turn_off()
+            assert shortcuts() == {False}

@@ -23,6 +23,8 @@ def machine(tmp_path, monkeypatch):
     """Three cards, and a PATH that holds only what the test puts there."""
     for node in ("0", "7", "9", "by-id"):
         (tmp_path / "nodes" / node).mkdir(parents=True)
+    (tmp_path / "pci/0000:0a:00.0/tenstorrent/tenstorrent!7").mkdir(parents=True)
+    monkeypatch.setattr(cards, "_PCI_DEVICES", tmp_path / "pci")
     monkeypatch.setattr(cards, "_DEVICE_NODES", tmp_path / "nodes")
     monkeypatch.setattr(cards.time, "sleep", lambda _seconds: None)
     monkeypatch.delenv("TT_METAL_MOCK_CLUSTER_DESC_PATH")
@@ -40,8 +42,8 @@ def test_each_card_gets_a_worker_that_sees_no_other(machine, monkeypatch):
     assert backend().devices() == ["0", "1", "2"]
     assert backend(device="2, 0+1").devices() == ["2", "0+1"]
     assert backend(device="0+1").environment() == {"TT_VISIBLE_DEVICES": "0,1"}
-    monkeypatch.setenv("TT_VISIBLE_DEVICES", "0000:0a:00.0,2")
-    assert backend().devices() == ["0000:0a:00.0", "2"]
+    monkeypatch.setenv("TT_VISIBLE_DEVICES", "0000:0a:00.0,1")
+    assert backend().devices() == ["0000:0a:00.0", "1"]
 
 
 @pytest.mark.parametrize("device", ["cuda", "0,0", "0;reboot", "0,", "-1"])

@@ -1,5 +1,7 @@
 """Whole runs of the ttnn backend on the mock cluster."""
 
+from pathlib import Path
+
 import pytest
 
 pytestmark = pytest.mark.usefixtures("openable")
@@ -173,3 +175,11 @@ def test_a_device_that_will_not_open_is_not_the_ops_fault(new_checkout):
     (row,) = project.details()
     assert (row["status"], row["kind"]) == ("NOT_RUN", "infrastructure")
     assert "Invalid chip ID in TT_VISIBLE_DEVICES: 5" in row["message"]
+
+
+def test_one_chip_of_a_p300_opens(new_checkout):
+    project = new_checkout()
+    project.env["TT_METAL_MOCK_CLUSTER_DESC_PATH"] = str(Path(__file__).with_name("p300_chip.yaml"))
+    project.sweep("empty", 'parameters = {"s": {"n": [0]}}\ndef run(n, *, device): return True, ""')
+    project("run")
+    assert [(row["status"], row["arch"]) for row in project.details()] == [("PASS", "blackhole")]

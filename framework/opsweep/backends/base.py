@@ -150,6 +150,19 @@ class Backend(ABC):
         """Open the device, and yield what a module's `run` gets as `device`."""
         yield self.options.device
 
+    def open_with(self, opener: Callable[[], Any]) -> Any:
+        """Call `opener`, which enters `open` or a module's own fixture, and return its device.
+
+        After any error but a `ConfigurationError` the device is reset, and opened again.
+        """
+        return opener()
+
+    def begin_module(self, device: Any) -> None:  # noqa: B027
+        """Before a module's first vector: drop what earlier ones left, and raise if the device is broken."""
+
+    def check_device(self, device: Any) -> None:  # noqa: B027
+        """After a vector failed: raise `InfrastructureError` if the device gets a known answer wrong."""
+
     def check(self, plan: Plan) -> None:  # noqa: B027
         """Raise `Unsupported` for what the backend can't do, before any time goes into drawing inputs."""
 
@@ -192,7 +205,7 @@ class Backend(ABC):
         return outcome
 
     def usable(self, status: Status) -> bool:
-        """After a vector raised: whether this worker can go on. If not, a fresh one takes its place."""
+        """After a vector failed: whether this worker can go on. If not, a reset and a fresh one follow."""
         return True
 
     def finish(self, outcome: Outcome, device: Any) -> Outcome:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from opsweep.backends.base import Backend, Execution, Script
@@ -28,6 +29,12 @@ _NO_KERNEL = re.compile(
     r"not implemented for|not supported for|[Pp]romotion for .* not supported|unsupported dtype"
 )
 _NO_MIXING = re.compile(r"dtype|scalar type|did not match")
+# By default, CUDA adds up 16-bit matmuls partly in 16 bits, and convolves float32 with 10-bit mantissas.
+_SHORTCUTS = (
+    "torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction",
+    "torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction",
+    "torch.backends.cudnn.allow_tf32",
+)
 
 
 class TorchBackend(Backend):
@@ -69,6 +76,12 @@ class TorchBackend(Backend):
 
     def replay_device(self, device: str | None, arch: str) -> str | None:
         return device or ("cuda" if arch == "cuda" else None)
+
+    def prepare(self) -> None:
+        """Before the module's import, which may turn the shortcuts on again."""
+        for shortcut in _SHORTCUTS if self.arch == "cuda" else ():
+            owner, _, name = shortcut.rpartition(".")
+            setattr(resolve_name(owner), name, False)
 
     @contextmanager
     def open(self) -> Iterator[Any]:
@@ -158,6 +171,8 @@ class TorchBackend(Backend):
         from opsweep.formats.tensors import copies
         from opsweep.memory.layouts import laid_out
 
+        if self.arch == "cuda":
+            definitions = "".join(f"{each} = False\n" for each in _SHORTCUTS) + definitions
         layouts = [_layout(plan, at) for at in range(len(plan.operands))]
         carried = (laid_out,) if any(layouts) else ()
         if plan.kernel:

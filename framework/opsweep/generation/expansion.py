@@ -90,8 +90,10 @@ def expand_module(
     only: Sequence[str] | None,
     thinning: Thinning | dict[str, Thinning],
     tag: str,
+    environment: dict[str, str] | None = None,
 ) -> tuple[ModuleInfo, list[Expansion | Problem]]:
     """Expand the suites in `only`; all of them if it is empty, none if it is None."""
+    os.environ.update(environment or {})
     earlier = set(sys.modules)
     sweep = load_sweep(folder, name)
     loaded = sys.modules.keys() - earlier

@@ -1,15 +1,16 @@
 """Bringing a store's suites up to date with their modules."""
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from opsweep.backends import backend_names, get_backend
+from opsweep.backends import DEFAULT_BACKEND, BackendOptions, backend_names, get_backend
 from opsweep.errors import InfrastructureError, InputError, OpsweepError
 from opsweep.generation.departures import retire_departed
 from opsweep.generation.expansion import SLOW_IMPORTS, Expansion, ModuleInfo, expand_module
@@ -22,6 +23,7 @@ from opsweep.settings import settings
 from opsweep.store import Store
 
 EXPANSION_TIMEOUT = 900.0
+_STATED_BACKEND = re.compile(rb"""^backend\b[^=\n]*=\s*["']([\w.-]+)["']""", re.MULTILINE)
 _Expanded = Iterator[tuple[ModuleInfo, list[Expansion]]]
 
 
@@ -31,6 +33,27 @@ class Generated:
     product_size: int
     change: Literal["new", "changed", "unchanged"]
     warning: str = ""
+
+
+class DeviceChoice(NamedTuple):
+    """`--backend` and `--device`. A module may look at its devices, or open one, as it is imported."""
+
+    backend: str | None = None
+    device: str | None = None
+
+    def environment(self, folder: SweepFolder, name: str) -> dict[str, str]:
+        if not self.device:
+            return {}
+        try:
+            stated = _STATED_BACKEND.search(folder.file(name).read_bytes())
+            backend = backend_for(self.backend, stated[1].decode() if stated else None, folder)
+            return get_backend(backend, BackendOptions(self.device)).environment()
+        except (InputError, OSError):  # the child reports it, or the pool
+            return {}
+
+
+def backend_for(asked: str | None, modules_own: str | None, folder: SweepFolder) -> str:
+    return asked or modules_own or settings().backend or folder.checkout.backend or DEFAULT_BACKEND
 
 
 @dataclass
@@ -50,6 +73,7 @@ def generate(
     *,
     dry_run: bool = False,
     on_suite: Callable[[Expansion], None] | None = None,
+    choice: DeviceChoice | None = None,
 ) -> Generation:
     """Expand the selected suites, and store those that are new or have changed.
 
@@ -67,7 +91,7 @@ def generate(
         for name in names
     ]
     done = Generation()
-    for info, expansions in _expand(template, folder, calls, selection.modules, done):
+    for info, expansions in _expand(template, folder, calls, selection.modules, done, choice):
         for expansion in expansions:
             suite = expansion.suite
             before = current.get((suite.module, suite.name))
@@ -99,7 +123,12 @@ def generate(
 
 
 def describe_modules(
-    folder: SweepFolder, names: Iterable[str], template: Template, *, only_sweeps: bool = True
+    folder: SweepFolder,
+    names: Iterable[str],
+    template: Template,
+    *,
+    only_sweeps: bool = True,
+    choice: DeviceChoice | None = None,
 ) -> Generation:
     """Import the modules, without expanding anything. With `only_sweeps`, any other file is an error."""
     done, names = Generation(), list(names)
@@ -110,13 +139,19 @@ def describe_modules(
             [(folder, name, None, {}, "") for name in names],
             names if only_sweeps else (),
             done,
+            choice,
         )
     )
     return done
 
 
 def _expand(
-    template: Template, folder: SweepFolder, calls: list[tuple], named: Sequence[str], done: Generation
+    template: Template,
+    folder: SweepFolder,
+    calls: list[tuple],
+    named: Sequence[str],
+    done: Generation,
+    choice: DeviceChoice | None,
 ) -> _Expanded:
     """Each module is imported in a fresh child, so that none can disturb another, or the controller."""
     template.prefer(folder.checkout.paths)
@@ -125,7 +160,7 @@ def _expand(
     def announced() -> Iterator[tuple]:
         for arguments in calls:
             template.preload(_evident_imports(folder, arguments[1]))
-            yield arguments
+            yield *arguments, choice.environment(folder, arguments[1]) if choice else {}
 
     answers = call_each(template, expand_module, announced(), cpu_count(), EXPANSION_TIMEOUT)
     for answer, (_, name, *_) in zip(answers, calls, strict=True):

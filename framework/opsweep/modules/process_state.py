@@ -58,6 +58,10 @@ _SWITCHES = {
     "determinism": _accessors("get_deterministic_debug_mode", "set_deterministic_debug_mode", 0),
     "matmul": _accessors("get_float32_matmul_precision", "set_float32_matmul_precision", "highest"),
     "cudnn tf32": _attribute(lambda t: t.backends.cudnn, "allow_tf32", True),
+    **{
+        name: _attribute(lambda t: t.backends.cuda.matmul, name, True)
+        for name in ("allow_fp16_reduced_precision_reduction", "allow_bf16_reduced_precision_reduction")
+    },
     "mkldnn": _attribute(lambda t: t.backends.mkldnn, "enabled", True),
     "numpy errors": _Switch(
         "numpy",

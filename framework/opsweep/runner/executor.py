@@ -19,8 +19,8 @@ from msgspec.structs import replace
 
 from opsweep.backends import BackendOptions, get_backend
 from opsweep.comparison.log import FailureLog
-from opsweep.errors import InfrastructureError, InputError, OpsweepError, Unsupported
-from opsweep.model import Failure, Kind, Outcome, Result, Task
+from opsweep.errors import ConfigurationError, InfrastructureError, InputError, OpsweepError, Unsupported
+from opsweep.model import PASSES, Failure, Kind, Outcome, Result, Task
 from opsweep.model.failure import Phase, Symptom
 from opsweep.model.outcome import in_call
 from opsweep.modules import Sweep, SweepFolder, load_sweep, seed_everything
@@ -33,6 +33,7 @@ from opsweep.runner.returns import read_return
 from opsweep.values import Objects
 
 SETUP_TIMEOUT = 300.0
+_CHECK_TIMEOUT = 60.0
 _RUNNER = str(Path(__file__).parent)
 _NO_MODULE = Sweep("", ModuleType("none"), {}, Objects(), DEFAULT_TIMEOUT, None)
 """For a vector that names a catalog op, and so needs none."""
@@ -48,6 +49,8 @@ class Activity(IntEnum):
     KERNEL = 5
     """The op, or the whole of a module's own `run`. Only this has the vector's timeout."""
     JUDGING = 6
+    CHECKING = 7
+    """Checking the device after a failure."""
 
 
 _PHASES: dict[Activity, Phase] = {
@@ -66,6 +69,8 @@ def outside_the_kernel(
 
     What goes wrong while judging is opsweep's own failure, unless the module is `blamed` for it.
     """
+    if activity is Activity.CHECKING:
+        return Outcome("NOT_RUN", "infrastructure", f"the device failed its check: {what}", trace)
     doing = {Activity.INPUTS: "making the inputs", Activity.REFERENCE: "the reference"}.get(
         activity, "judging"
     )
@@ -76,11 +81,11 @@ def outside_the_kernel(
 
 
 class SetupFailed(InfrastructureError):
-    """The vector never started."""
+    """The vector never started. If that is `lasting`, no reset would help."""
 
-    def __init__(self, message: str, activity: Activity = Activity.DEVICE) -> None:
+    def __init__(self, message: str, activity: Activity = Activity.DEVICE, lasting: bool = False) -> None:
         super().__init__(message)
-        self.activity = activity
+        self.activity, self.lasting = activity, lasting
 
 
 class Executor:
@@ -96,6 +101,10 @@ class Executor:
         os.environ.update(self.backend.environment())
         self.error: BaseException | None = None
         """What the last vector raised."""
+        self.needs_reset = False
+        """Whether the last vector left the device, or this process's hold on it, past use."""
+        self._is_first = False
+        """Whether no vector has run since the device was last found sound at the start of a module."""
         self.compared = FailureLog()
         """The calls of `compare` that failed in the last vector's own `run`."""
         self._sweeps: dict[str, Sweep] = {}
@@ -120,7 +129,7 @@ class Executor:
 
     def run(self, task: Task, calls: tuple[int, ...] = ()) -> Result:
         """Raises `SetupFailed` if the module or the device is not to be had. `calls` replace the job's."""
-        self.error = None
+        self.error, self.needs_reset = None, False
         if task.vector.invalid is not None:
             return self._job.not_run(task, task.vector.invalid, self._arch)
         try:
@@ -138,6 +147,9 @@ class Executor:
         elif self._job.perf:
             outcome = replace(outcome, e2e_ms=None)  # it wasn't warmed up
         seconds = time.perf_counter() - start
+        if outcome.status not in PASSES and outcome.kind not in ("invalid", "unsupported"):
+            outcome = self._after_failure(outcome)
+        self._is_first = False
         self._watch(Activity.IDLE, 0)
         if task.vector.suite.startswith("xfail") and not is_missing_code(self.error):
             if outcome.status == "PASS":
@@ -146,6 +158,25 @@ class Executor:
                 outcome = replace(outcome, status="XFAIL")
         after, self._previous = self._previous, (task.vector.id, task.repeat)
         return self._job.result(task, outcome, self._arch, seconds, after)
+
+    def _after_failure(self, outcome: Outcome) -> Outcome:
+        """A broken device fails any vector. Only the first on a sound one is known to have broken it."""
+        to_blame = self._is_first and outcome.status != "NOT_RUN"
+        self._watch(Activity.KERNEL if to_blame else Activity.CHECKING, _CHECK_TIMEOUT)
+        try:
+            self.needs_reset = not self.backend.usable(outcome.status)
+            if not self.needs_reset:
+                self.backend.check_device(self.device)
+        except InfrastructureError as error:
+            self.needs_reset = True
+            what = f"{error}; the vector gave: {outcome.message}"
+            if to_blame:
+                outcome = Outcome("FAIL_CRASH_HANG", "crash", f"it broke the device: {what}", outcome.trace)
+            else:
+                outcome = outside_the_kernel(Activity.CHECKING, "exception", what, outcome.trace)
+        if self.needs_reset:
+            self._sweep = None  # so that the device is checked again, where no new worker takes over
+        return outcome
 
     def _watch(self, activity: Activity, seconds: float) -> None:
         self._watcher(activity, seconds, self._call_number)
@@ -193,10 +224,13 @@ class Executor:
         if (opener := fixture or self.backend.open) != self._opener:
             with self._step(Activity.MODULE if fixture else Activity.DEVICE, "the device would not open"):
                 self.close()
-                self.device = self._opened.enter_context(
-                    _fixture(fixture) if fixture else self.backend.open()
+                self.device = self.backend.open_with(
+                    lambda: self._opened.enter_context(_fixture(fixture) if fixture else self.backend.open())
                 )
                 self._opener, self._arch = opener, self.backend.arch
+        with self._step(Activity.DEVICE, "the device failed its check"):
+            self.backend.begin_module(self.device)
+        self._is_first = True
         self._sweep, self._timeout = sweep, self._job.timeout or sweep.timeout
         self._directory = os.getcwd()
         return sweep
@@ -209,7 +243,8 @@ class Executor:
         except Unsupported:
             raise
         except Exception as error:
-            raise SetupFailed(f"{failure}: {_describe(error)}", activity) from error
+            lasting = isinstance(error, ConfigurationError)
+            raise SetupFailed(f"{failure}: {_describe(error)}", activity, lasting) from error
 
     def _attempt(self, sweep: Sweep, task: Task, calls: tuple[int, ...] | None) -> Outcome:
         """Without `calls` there is one, and no guards, for its time."""

@@ -16,6 +16,7 @@ from opsweep.isolation import Template, cpu_count, thread_limits, threads_for_ea
 from opsweep.model import Outcome, Result, Task
 from opsweep.model.outcome import in_call
 from opsweep.runner.backlog import Backlog
+from opsweep.runner.compilers import compiling
 from opsweep.runner.executor import SETUP_TIMEOUT, Activity, SetupFailed, outside_the_kernel
 from opsweep.runner.job import Job
 from opsweep.runner.worker import Signal
@@ -54,6 +55,7 @@ class Pool:
         """Why a module, or one of its suites, isn't run any further."""
         self._backlog = Backlog()
         self._results: list[Result] = []
+        self._sampled = time.monotonic()
         template.prefer(job.folder.checkout.paths)
         template.preload(["opsweep.runner.worker", type(self._seats[0].backend).__module__] if places else [])
         template.preload(job.preload)
@@ -66,6 +68,7 @@ class Pool:
     def run(self, tasks: Iterable[Task]) -> Iterator[list[Result]]:
         self._backlog = Backlog(tasks)
         while True:
+            self._excuse_compiling()
             for seat in self._seats:
                 self._look_at(seat)
             more = self._hand_out()
@@ -76,6 +79,14 @@ class Pool:
                 return
             if len(results) < MAX_BATCH:
                 wait([file for worker in workers for file in _watched(worker)], _TICK)
+
+    def _excuse_compiling(self) -> None:
+        if (elapsed := time.monotonic() - self._sampled) < _TICK:
+            return
+        self._sampled += elapsed
+        slow = {each.pid: each for seat in self._seats if (each := seat.worker) and each.lingers()}
+        for pid in compiling(slow):
+            slow[pid].excuse(elapsed)
 
     def _hand_out(self) -> bool:
         """Give work to whoever can take it. Returns whether any is left."""
@@ -143,10 +154,16 @@ class Pool:
         gone, answers, results = worker.gone(), worker.child.answers(), worker.collect()
         if results:
             self._results += results
-            seat.strikes, self._arch = 0, results[-1].arch
+            self._arch = results[-1].arch
+            if any(each.kind != "infrastructure" for each in results):
+                seat.strikes = 0
         for answer in answers:
             if isinstance(answer, SetupFailed):
                 self._setup_failed(seat, worker.pending[0], answer)
+            elif answer is Signal.BROKEN:
+                worker.needs_reset = True
+                if worker.last and worker.last.kind == "infrastructure":  # resets may never mend it
+                    self._strike(seat, worker.last.message)
             self._backlog.put_back(worker.take_back())
             worker.ready = answer is Signal.READY and worker.kill_at is None
             if answer is not Signal.READY:
@@ -158,7 +175,8 @@ class Pool:
             worker.child.close()
             seat.batch_size = worker.batch_size
             seat.worker = None
-            if not worker.leaving or seat.strikes or worker.child.exit_code:
+            ended_badly = not worker.leaving or worker.needs_reset or worker.child.exit_code
+            if (ended_badly or seat.strikes) and not seat.misconfigured:
                 seat.resetting = self._resets.submit(seat.backend.reset)
 
     def _account_for_death(self, seat: Seat, worker: Worker) -> None:
@@ -192,6 +210,8 @@ class Pool:
     def _setup_failed(self, seat: Seat, task: Task, failure: SetupFailed) -> None:
         if failure.activity is Activity.DEVICE:
             self._strike(seat, str(failure))
+            if failure.lasting:
+                seat.retired = seat.misconfigured = True
             return
         self._module_failures[task.vector.module] += 1
         if self._module_failures[task.vector.module] >= _STRIKES:
@@ -212,8 +232,12 @@ class Pool:
             while (closing := [each for each in closing if not each.ended()]) and time.monotonic() < deadline:
                 wait([child.exit_pipe for child in closing], _TICK)
         finally:
-            for worker in workers:
-                worker.child.close()
+            for seat in self._seats:
+                if worker := seat.worker:
+                    needs_reset = worker.needs_reset or Signal.BROKEN in worker.child.answers()
+                    worker.child.close()
+                    if needs_reset:  # for whoever uses the device next
+                        self._resets.submit(seat.backend.reset)
             self._seats = []
             self._resets.shutdown()
 

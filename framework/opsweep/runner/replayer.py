@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from opsweep.backends import BackendOptions
 from opsweep.errors import InputError
-from opsweep.generation import describe_modules
+from opsweep.generation import DeviceChoice, describe_modules
 from opsweep.isolation import Template
 from opsweep.model import Result, Task
 from opsweep.model.failure import CALLS
@@ -32,7 +32,9 @@ class Replayer:
         timeout: float | None = None,
         workers: int | None = None,
     ) -> None:
-        described = describe_modules(folder, [module], template)
+        described = describe_modules(
+            folder, [module], template, choice=DeviceChoice(backend, options.device if options else None)
+        )
         if described.errors:
             raise InputError(str(described.errors[0]))
         self.module = described.modules[module]

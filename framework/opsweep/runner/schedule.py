@@ -11,17 +11,16 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from opsweep import query
-from opsweep.backends import DEFAULT_BACKEND
 from opsweep.errors import InputError
 from opsweep.extensions import extension, with_our_ids
-from opsweep.generation import Expansion, Generation, ModuleInfo, describe_modules, generate
+from opsweep.generation import DeviceChoice, Expansion, Generation, ModuleInfo, describe_modules, generate
 from opsweep.generation.departures import retire_departed
+from opsweep.generation.refresh import backend_for
 from opsweep.isolation import Template
 from opsweep.model import FAILURES, Problem, Run, Selection, Task, Vector
 from opsweep.modules import Sweep, SweepFolder
 from opsweep.runner.pinned import Pinned, read_pinned
 from opsweep.runner.request import Request
-from opsweep.settings import settings
 from opsweep.store import Store
 from opsweep.values import Where, data_seed, fragment_hash
 
@@ -66,7 +65,7 @@ class Schedule:
 
 
 def choose_backend(asked: str | None, module: ModuleInfo | Sweep, folder: SweepFolder) -> str:
-    return asked or module.backend or settings().backend or folder.checkout.backend or DEFAULT_BACKEND
+    return backend_for(asked, module.backend, folder)
 
 
 def make_schedule(
@@ -105,6 +104,7 @@ class _Planner:
     ) -> None:
         self._store, self._folder, self._template, self._request = store, folder, template, request
         self._selection, self._dry_run = request.selection, dry_run
+        self._choice = DeviceChoice(request.backend, request.device)
         self.where = Where(request.selection.where)
 
     def _generate(self, on_suite: Callable[[Expansion], None] | None = None) -> Generation:
@@ -119,6 +119,7 @@ class _Planner:
             thinning,
             dry_run=dry_run,
             on_suite=on_suite,
+            choice=self._choice,
         )
 
     def from_suites(self) -> Schedule:
@@ -175,7 +176,7 @@ class _Planner:
         if modules := {module for module, _ in failing}.intersection(self._folder.names()):
             chosen = Selection(tuple(modules), suites=tuple({name for _, name in failing}), tag=failures.tag)
             with suppress(InputError):  # for a suite that is gone
-                generate(self._store, self._folder, chosen, self._template)
+                generate(self._store, self._folder, chosen, self._template, choice=self._choice)
         else:
             retire_departed(self._store, self._folder, failures.tag or "", ())
 
@@ -203,7 +204,8 @@ class _Planner:
     def from_pinned(self, pinned: Sequence[Pinned]) -> Schedule:
         request = self._request
         pinned = [each for each in pinned if not self.where or self.where.matches(each.vector.params)]
-        done = describe_modules(self._folder, sorted({each.vector.module for each in pinned}), self._template)
+        names = sorted({each.vector.module for each in pinned})
+        done = describe_modules(self._folder, names, self._template, choice=self._choice)
         groups: dict[tuple[str, str, str], list[Task]] = {}
         seen, repeats = set(), Counter[str]()
         for each in pinned:

@@ -5,6 +5,7 @@ before the next vector starts, and shared memory always says what is under way, 
 to the wrong vector.
 """
 
+import os
 import sys
 import time
 from enum import Enum, auto
@@ -16,7 +17,7 @@ from opsweep.isolation import Link
 from opsweep.model import Task, Vector
 from opsweep.runner.executor import SETUP_TIMEOUT, Activity, Executor, SetupFailed
 
-DEADLINE, ALLOWED, ACTIVITY, SERIAL, CALL = range(5)
+DEADLINE, ALLOWED, ACTIVITY, SERIAL, CALL, PID = range(6)
 """The numbers in shared memory. SERIAL counts the tasks that this worker has begun."""
 BATCH_SECONDS = 0.2
 """After this long a worker hands back the rest of its batch, so that slow vectors spread over the pool."""
@@ -26,6 +27,8 @@ class Signal(Enum):
     READY = auto()
     WORN = auto()
     """The worker is no longer fit to run vectors, through no fault of the next one."""
+    BROKEN = auto()
+    """The same, and its device needs a reset."""
 
 
 def _own_memory(process: psutil.Process) -> int:
@@ -39,6 +42,7 @@ def serve(link: Link) -> None:
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(threads)
     shared = link.shared
+    shared[PID] = os.getpid()
 
     def watch(activity: Activity, seconds: float, call: int = 1) -> None:
         shared[DEADLINE] = time.monotonic() + seconds if activity else 0
@@ -67,15 +71,18 @@ def serve(link: Link) -> None:
             except OSError:
                 watch(Activity.KERNEL, SETUP_TIMEOUT)  # It closed even this, so the death is the vector's.
                 raise
-            if not link.files_intact() or (executor.error and not executor.backend.usable(result.status)):
+            if not link.files_intact():
                 answer = Signal.WORN
             if result.failure and result.failure.symptom == "out_of_bounds":  # It may have passed the band.
                 answer = Signal.WORN
-            if answer is Signal.WORN or time.monotonic() > end:
+            if executor.needs_reset:
+                answer = Signal.BROKEN
+            if answer is not Signal.READY or time.monotonic() > end:
                 break
         # Leaks must not add up until the system kills a later, innocent vector.
         if answer is Signal.READY and _own_memory(process) > memory_limit:
             answer = Signal.WORN
     else:
         link.connection.send(answer)
-    executor.close()
+    if answer is not Signal.BROKEN:  # closing a broken device may hang
+        executor.close()

@@ -10,8 +10,9 @@ from opsweep.backends import Backend
 from opsweep.isolation import Child
 from opsweep.isolation.child import STACK_SIGNAL
 from opsweep.model import Result, Task
+from opsweep.runner import compilers
 from opsweep.runner.executor import Activity
-from opsweep.runner.worker import ACTIVITY, ALLOWED, CALL, DEADLINE, SERIAL
+from opsweep.runner.worker import ACTIVITY, ALLOWED, CALL, DEADLINE, PID, SERIAL
 
 MAX_BATCH = 2000
 _STACK_SECONDS = 0.1
@@ -37,6 +38,11 @@ class Worker:
     kill_at: float | None = None
     leaving: bool = False
     """It has said that it will end."""
+    needs_reset: bool = False
+    last: Result | None = None
+    _step: tuple[float, ...] = ()
+    _compiled: float = 0.0
+    """The seconds of that step which went into compiling, and so don't count."""
 
     def give(self, batch: list[Task]) -> None:
         self.ready, self.batch_size = False, min(MAX_BATCH, 4 * len(batch))
@@ -58,6 +64,7 @@ class Worker:
         for _ in results:
             self.pending.popleft()
         self.answered += len(results)
+        self.last = results[-1] if results else self.last
         if ran := next((each for each in reversed(results) if each.duration_ms), None):
             self.previous = ran.vector_id, ran.repeat
         return results
@@ -69,11 +76,26 @@ class Worker:
             self.batch_size = max(1, self._given - len(unrun))
         return unrun
 
+    @property
+    def pid(self) -> int:
+        return int(self.child.shared[PID])
+
+    def lingers(self) -> bool:
+        """Whether it is still in the timed step that it was in when last asked."""
+        shared = self.child.shared
+        step, earlier = (shared[SERIAL], shared[ACTIVITY], shared[CALL]), self._step
+        if step != earlier:
+            self._step, self._compiled = step, 0.0
+        return step == earlier and shared[DEADLINE] > 0
+
+    def excuse(self, seconds: float) -> None:
+        self._compiled = min(self._compiled + seconds, compilers.MAX_SECONDS)
+
     def gone(self) -> bool:
         """Whether it has ended. One that is overdue is asked for its stack, and then killed."""
         shared, now = self.child.shared, time.monotonic()
         under_way = int(shared[SERIAL]), Activity(int(shared[ACTIVITY]))
-        if self.kill_at is None and 0 < shared[DEADLINE] < now:
+        if self.kill_at is None and 0 < shared[DEADLINE] < now - self._compiled:
             self.overdue, self.kill_at = under_way, now + _STACK_SECONDS
             self.child.send_signal(STACK_SIGNAL)
         elif self.kill_at is not None and now > self.kill_at:
@@ -102,7 +124,9 @@ class Seat:
     worker: Worker | None = None
     resetting: Future[None] | None = None
     strikes: int = 0
-    """Workers in a row that ended without a result."""
+    """Workers in a row that ended without a verdict."""
     retired: bool = False
+    misconfigured: bool = False
+    """It retired for a reason that no reset would mend."""
     batch_size: int = 1
     """Where its next worker starts, so that a small, quick module goes to one worker and not to all."""

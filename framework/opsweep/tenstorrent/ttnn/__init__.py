@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from msgspec.structs import replace
 
 from opsweep.backends.base import Backend, BackendOptions, Execution, Perfect, Script
-from opsweep.errors import InfrastructureError
+from opsweep.errors import ConfigurationError, InfrastructureError
 from opsweep.formats import FORMATS, Format, get_format
 from opsweep.model import Outcome, Status
 from opsweep.ops.call import Call, Plan, Slot, as_outputs
 from opsweep.tenstorrent.tensix import TensixBackend
-from opsweep.tenstorrent.ttnn import cards, profiler
+from opsweep.tenstorrent.ttnn import cards, health, profiler, simulator
 from opsweep.tenstorrent.ttnn.calls import Program, on_card
+from opsweep.tenstorrent.ttnn.health import brief as brief
 from opsweep.tenstorrent.ttnn.mapping import FAST
 
 if TYPE_CHECKING:
@@ -33,12 +34,13 @@ _WATCHER = re.compile(r"\bWatcher (?!server|log file|attached|detached|disabled|
 _OUT_OF_L1 = re.compile(
     r"Out of Memory: Not enough space (?![^\n]* B DRAM )|beyond max L1 size|clash with L1 buffers"
 )
-_BACKTRACE = re.compile(r"\s*backtrace:\n(?: --- .*\n?)*")
+_COMPILE_SECONDS = 120
+"""What a repro of a hang allows for compiling."""
 
 
 class TtnnBackend(Backend):
     name = "ttnn"
-    description = "TT-NN on Tenstorrent cards or their simulator, a worker a card"
+    description = "TT-NN on Tenstorrent cards or their simulator"
     libraries = ("torch", "ttnn")
     axes: ClassVar = {FAST: (False, True)}
     usual_axes = TensixBackend.usual_axes
@@ -49,10 +51,18 @@ class TtnnBackend(Backend):
     def __init__(self, options: BackendOptions | None = None) -> None:
         super().__init__(options)
         self._arch = ""
-        self._prepared = False
+        self._prepared = self._is_checked = False
+        self._own_device: Any = None
+        self._lost = False
+        self._installed = cards.installed()
 
     def devices(self) -> list[str] | None:
-        return cards.find_devices(self.options.device)
+        cards.check_ids(cards.cards_of(self.options.device))
+        return None if simulator.in_use() else cards.find_devices(self.options.device)
+
+    @property
+    def resource(self) -> str:
+        return "CPU" if simulator.in_use() else "ttnn"
 
     def environment(self) -> dict[str, str]:
         variables = dict(profiler.ENVIRONMENT) if self.options.device_perf else {}
@@ -65,7 +75,7 @@ class TtnnBackend(Backend):
         return variables
 
     def reset(self) -> None:
-        cards.reset(cards.cards_of(self.options.device))
+        cards.reset(cards.cards_of(self.options.device), self._installed)
 
     @property
     def arch(self) -> str:
@@ -78,7 +88,7 @@ class TtnnBackend(Backend):
 
     def prepare(self) -> None:
         if find_spec("ttnn") is None:
-            raise InfrastructureError("ttnn is not installed; install opsweep with its `ttnn` extra")
+            raise ConfigurationError("ttnn is not installed; install opsweep with its `ttnn` extra")
         self._connect()
         self._prepared = True
 
@@ -86,21 +96,41 @@ class TtnnBackend(Backend):
         import ttnn
 
         if ttnn.open_device.__module__.startswith("opsweep."):
-            raise InfrastructureError("ttnn-cpu has taken over ttnn in this process; start another")
+            raise ConfigurationError("ttnn-cpu has taken over ttnn in this process; start another")
 
     @contextmanager
     def open(self) -> Iterator[Any]:
         import ttnn
 
-        try:
-            device = ttnn.open_device(device_id=0)
-        except RuntimeError as error:
-            hint = " (--backend ttnn-cpu needs no card)" if "No chips detected" in str(error) else ""
-            raise InfrastructureError(brief(str(error).rpartition("info:")[2]) + hint) from error
+        device = self._own_device = ttnn.open_device(device_id=0)
         try:
             yield device
         finally:
             ttnn.close_device(device)
+
+    def open_with(self, opener: Callable[[], Any]) -> Any:
+        return health.open_device(opener, os.environ.get("TT_VISIBLE_DEVICES", "").count(",") == 0)
+
+    def begin_module(self, device: Any) -> None:
+        import ttnn
+
+        self._is_checked = self._lost = False
+        if not isinstance(device, ttnn.MeshDevice):  # a module's own fixture may yield anything
+            return
+        if simulator.in_use() or not cards.without_hardware():  # a mock cluster computes nothing
+            try:
+                health.check(device)
+                self._is_checked = True
+            except ConfigurationError:
+                if device is self._own_device:  # a fixture may set one up so that it refuses a plain op
+                    raise
+        device.clear_program_cache()
+
+    def check_device(self, device: Any) -> None:
+        if self._lost:
+            raise InfrastructureError("TT-NN has lost it")
+        if self._is_checked:
+            health.check(device)
 
     def check(self, plan: Plan) -> None:
         Program(plan)
@@ -148,34 +178,40 @@ class TtnnBackend(Backend):
         # The watcher reports from a thread of its own, and takes the process down with it.
         if self.classify(outcome.trace) == "FAIL_WATCHER":
             return replace(outcome, status="FAIL_WATCHER", kind="exception")
-        return outcome
+        return simulator.after_exit(outcome)
 
     def usable(self, status: Status) -> bool:
-        return status != "FAIL_WATCHER"
+        return status not in ("FAIL_WATCHER", "FAIL_CRASH_HANG")
 
     def finish(self, outcome: Outcome, device: Any) -> Outcome:
-        if "backtrace:" in outcome.message:
-            outcome = replace(outcome, message=brief(outcome.message), trace=outcome.trace or outcome.message)
-        if outcome.kind == "mismatch" and (status := self.classify(outcome.message)) != outcome.status:
-            outcome = replace(
-                outcome, status=status, kind="exception", failure=None
-            )  # the module caught the error
-        if self.options.device_perf and self.usable(outcome.status):
+        if outcome.status != "PASS":
+            outcome = self._classified(outcome)
+        if self.options.device_perf and self.usable(outcome.status) and not self._lost:
             return profiler.with_durations(outcome, device)
         return outcome
 
+    def _classified(self, outcome: Outcome) -> Outcome:
+        """By its text alone, so that an error counts the same if the module caught it."""
+        if why := health.misconfiguration(outcome.message):
+            return Outcome("NOT_RUN", "infrastructure", why, outcome.trace)
+        if "backtrace:" in outcome.message:
+            outcome = replace(outcome, message=brief(outcome.message), trace=outcome.trace or outcome.message)
+        if outcome.kind == "mismatch" and (status := self.classify(outcome.message)) != outcome.status:
+            outcome = replace(outcome, status=status, kind="exception", failure=None)
+        if health.LOST.search(outcome.message):
+            self._lost = True
+            return Outcome("NOT_RUN", "infrastructure", outcome.message, outcome.trace)
+        if health.HANG.search(outcome.message):
+            return Outcome("FAIL_CRASH_HANG", "timeout", outcome.message, outcome.trace)
+        return outcome
+
     def script(self, plan: Plan) -> Script | None:
-        return Program(plan).script()
+        return replace(Program(plan).script(), untimed=_COMPILE_SECONDS)
 
     def device_script(self) -> Script | None:
-        return on_card("device = card")
+        return replace(on_card("device = card"), untimed=_COMPILE_SECONDS)
 
     def store_source(self, tensor: str, slot: Slot) -> str:
         if FORMATS[slot.dtype].is_block:
             return f"ttnn.to_torch(ttnn.from_torch({tensor}, ttnn.{slot.dtype}, layout=ttnn.TILE_LAYOUT))"
         return super().store_source(tensor, slot)
-
-
-def brief(message: str) -> str:
-    """One of TT-NN's errors on one line, without its C++ backtrace."""
-    return " ".join(_BACKTRACE.sub(" ", message).split())

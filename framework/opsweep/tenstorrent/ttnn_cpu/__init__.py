@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -47,6 +48,16 @@ class TtnnCpuBackend(TtnnBackend):
     @property
     def arch(self) -> str:
         return "cpu"
+
+    @property
+    def resource(self) -> str:
+        return "CPU"
+
+    def open_with(self, opener: Callable[[], Any]) -> Any:
+        return opener()
+
+    def begin_module(self, device: Any) -> None:
+        """There is no device to check."""
 
     def _connect(self) -> None:
         # On a mock cluster, TT-NN's host code leaves alone any card that the machine does have.
