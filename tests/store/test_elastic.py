@@ -83,7 +83,7 @@ def test_a_write_whose_answer_is_lost_doubles_nothing(gateway, store):
 
 
 def test_a_newer_format_is_refused(opensearch, url, store):
-    opensearch.request("PUT", "/ttnn_sweeps_opsweep/_doc/format?refresh=true", {"record": {"version": 3}})
+    opensearch.request("PUT", "/ttnn_sweeps_opsweep/_doc/format?refresh=true", {"record": {"version": 99}})
     with pytest.raises(InputError, match="made by a newer opsweep"):
         open_store(url)
 

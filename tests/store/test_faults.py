@@ -141,7 +141,7 @@ def test_a_delivery_that_is_cut_short_doubles_nothing(store, monkeypatch):
         outbox.put(given[2:], [Run("r1", 1.0, 2.0)])
         assert deliver(store, store.spool) == 0, "the run that owns the folder is still alive"
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(store, "put_run", interrupt)
+        patch.setattr(store, "join_run", interrupt)
         deliver(store, store.spool)
     assert total(store) == 4
     assert [deliver(store, store.spool) for _ in range(2)] == [4, 0]
@@ -158,7 +158,7 @@ def test_a_damaged_or_newer_spool_file_is_kept_and_stops_no_command(url, store, 
     first.write_bytes(first.read_bytes()[:20])
     with caplog.at_level(logging.WARNING):
         open_store(url).close()
-        first.write_bytes(msgspec.msgpack.encode({"version": 3}))
+        first.write_bytes(msgspec.msgpack.encode({"version": 99}))
         open_store(url).close()
     assert "is damaged" in caplog.text and "written by a newer opsweep" in caplog.text
     assert total(store) == 2
