@@ -21,6 +21,7 @@ from opsweep.errors import InputError, OpsweepError, Unsupported
 from opsweep.generation import Thinning, expand_suite
 from opsweep.model import Result, Selection, Task, Vector
 from opsweep.modules import NotASweep, Sweep, find_folder, load_sweep
+from opsweep.modules.axes import EmptyAxis
 from opsweep.modules.folder import bundled_folder
 from opsweep.modules.loading import enter
 from opsweep.modules.process_state import restored_state
@@ -192,6 +193,8 @@ class SweepSuite(pytest.Collector):
         sweep, thinning = self.file.sweep, self.file.sweeps.request.thinning
         try:
             if isinstance(axes := sweep.suites[self.name], InputError):
+                if isinstance(axes, EmptyAxis) and self.file.sweeps.folder.checkout.may_be_empty:
+                    return
                 raise axes
             if not thinning and (size := math.prod(len(axis.values) for axis in axes)) > MAX_ITEMS:
                 raise InputError(

@@ -106,8 +106,10 @@ def test_failures_get_their_status_and_a_repro_that_needs_no_opsweep(new_checkou
         import ttnn
 
         parameters = {"nightly": {"fault": ["l1", "watcher", "seed"], "dtype": [ttnn.bfloat16]}}
+        parameters["nightly"]["bias"] = ["__ABSENT__"]
 
-        def run(fault, dtype, *, device):
+        def run(fault, dtype, bias, *, device, __absent_keys__):
+            assert (bias, __absent_keys__) == (None, {"bias"})
             data_seed = random.randint(0, 20000000)
             if fault == "l1":
                 ttnn.empty([2**15, 2**15], dtype, ttnn.TILE_LAYOUT, device, ttnn.L1_MEMORY_CONFIG)

@@ -22,6 +22,7 @@ from opsweep.errors import InputError, unknown
 from opsweep.generation.thinning import Row, Thinning, sample_rows
 from opsweep.model import Problem, Suite, Vector
 from opsweep.modules import Axis, Sweep, SweepFolder, load_sweep
+from opsweep.modules.axes import EmptyAxis
 from opsweep.modules.sources import code_of
 from opsweep.values import suite_hash
 from opsweep.values.identity import ID_MASK
@@ -125,7 +126,11 @@ def expand_module(
             try:
                 expansions.append(expand_suite(sweep, suite, chosen, tag))
             except InputError as error:
-                expansions.append(Problem(str(error), name, suite))
+                if isinstance(error, EmptyAxis) and folder.checkout.may_be_empty:
+                    empty = Suite(name, suite, tag, "empty", 0, 0, str(chosen), time.time())
+                    expansions.append(Expansion(empty, 0, [], [], [None], None, f"no vectors, as {error}"))
+                else:
+                    expansions.append(Problem(str(error), name, suite))
     return info, expansions
 
 

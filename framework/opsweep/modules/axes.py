@@ -13,6 +13,10 @@ from opsweep.values.codec import has_twin
 MAX_AXIS_VALUES = 10_000_000
 
 
+class EmptyAxis(InputError):
+    """The suite has no vectors."""
+
+
 @dataclass(frozen=True)
 class Axis:
     """One name, or several that move together, and the values to choose from, without repeats."""
@@ -74,7 +78,7 @@ def _read_axis(key: Any, values: Any, objects: Objects, drained: dict[int, list[
     if isinstance(values, Iterator):
         drained[id(values)] = listed
     if not listed:
-        raise InputError(f"axis {key!r} is empty")
+        raise EmptyAxis(f"axis {key!r} is empty")
     if len(listed) > MAX_AXIS_VALUES:
         raise InputError(f"axis {key!r} has more than {MAX_AXIS_VALUES:,} values")
     by_fragments: dict[tuple[str, ...], Any] = {}

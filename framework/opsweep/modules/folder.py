@@ -43,6 +43,13 @@ class Checkout(Struct, frozen=True):
 
     They see `random`, `monkeypatch` and `data_seed`.
     """
+    arguments: str | None = None
+    """`module:function` that takes a module's `run` and a vector's values, and returns what to pass to it.
+
+    A repro carries it as text.
+    """
+    may_be_empty: bool = False
+    """Whether an empty axis, or empty `parameters`, means no vectors. Otherwise it is a mistake."""
 
 
 class SweepFolder(Struct, frozen=True):

@@ -101,7 +101,8 @@ def load_sweep(folder: SweepFolder, name: str) -> Sweep:
             module = _import(folder, name, file)
             _check_contract(module, file.read_bytes())
             # Generators among the axes run here, so this is part of the import too.
-            suites = read_suites(module.parameters, objects)
+            is_empty = folder.checkout.may_be_empty and module.parameters == {}
+            suites = {} if is_empty else read_suites(module.parameters, objects)
     except (InputError, KeyboardInterrupt):
         raise
     except BaseException as error:

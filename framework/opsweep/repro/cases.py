@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from msgspec import Struct
@@ -102,6 +103,8 @@ class Writer:
         self._load(case)
         entries = [f"    {name!r}: {source}," for name, source in arguments.items()]
         case.body += [script.body, "\n".join(["params = {", *entries, "}"])]
+        if adapt := self._folder.checkout.arguments:
+            case.body.append(f"params = {case.uses(resolve_name(adapt))}(sweep.run, params)")
         case.body += [f"data_seed = {result.data_seed or 0}", "seed_all(data_seed)"]
         if prepare := self._folder.checkout.repro_source:
             case.body.append(prepare.strip())

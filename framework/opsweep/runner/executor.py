@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from enum import IntEnum
 from pathlib import Path
+from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
@@ -293,6 +294,8 @@ class Executor:
                 calls=calls or (1,),
                 guarded=calls is not None,
             )
+        if arguments := self._job.folder.checkout.arguments:
+            values = resolve_name(arguments)(sweep.module.run, values)
         if self._takes_device:
             values.setdefault("device", self.device)
         seed_everything(task.data_seed)

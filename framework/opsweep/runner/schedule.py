@@ -88,7 +88,7 @@ def make_schedule(
     )
     planner.where.check_names()
     if not schedule.parts and not schedule.errors:
-        raise InputError("nothing to run: no vector matches the selection")
+        raise InputError("\n".join(["nothing to run: no vector matches the selection", *schedule.warnings]))
     if not (request.shard and request.failed):
         schedule.planned = schedule.size
     if request.shard and not request.failed:

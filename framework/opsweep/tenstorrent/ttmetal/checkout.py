@@ -1,8 +1,11 @@
 """Recognises a tt-metal checkout, and gives its modules what tt-metal's own scripts give them."""
 
+import inspect
 import random
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from opsweep.modules import Checkout, SweepFolder
 from opsweep.modules.seeding import last_seed
@@ -35,6 +38,8 @@ def recognise(folder: Path) -> Checkout | None:
                 preload=(f"{__name__}:warm_up",),
                 prepare=f"{__name__}:prepare",
                 repro_source=_IN_A_REPRO,
+                arguments=f"{__name__}:with_absent_keys",
+                may_be_empty=True,
             )
     return None
 
@@ -56,6 +61,16 @@ def prepare() -> None:
     # to run, the backend has imported ttnn.
     if ttnn := sys.modules.get("ttnn"):
         vars(ttnn.device).setdefault("is_grayskull", lambda device=None: False)
+
+
+def with_absent_keys(run: Callable[..., Any], params: dict[str, Any]) -> dict[str, Any]:
+    """An argument that a traced call left out becomes None. A `run` that can take their names gets those."""
+    absent = {name for name, value in params.items() if isinstance(value, str) and value == "__ABSENT__"}
+    params = params | dict.fromkeys(absent)
+    for each in inspect.signature(run).parameters.values():
+        if each.name == "__absent_keys__" or each.kind == each.VAR_KEYWORD:
+            params["__absent_keys__"] = absent
+    return params
 
 
 def _randint_or_data_seed(a: int, b: int) -> int:

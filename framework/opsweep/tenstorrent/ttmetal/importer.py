@@ -12,7 +12,7 @@ from typing import IO, Any
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from opsweep.disk import find_files, read_json
+from opsweep.disk import find_files
 from opsweep.errors import InputError
 from opsweep.model import Result, Run, Selection, Vector
 from opsweep.settings import settings
@@ -21,7 +21,13 @@ from opsweep.tenstorrent.ttmetal.hashes import find_in_suites, recorded_hash
 from opsweep.tenstorrent.ttmetal.outcomes import Recorded
 from opsweep.tenstorrent.ttmetal.results_csv import read_csv
 from opsweep.tenstorrent.ttmetal.results_export import is_results_export, read_runs
-from opsweep.tenstorrent.ttmetal.vectors_export import Exported, is_vectors_export, read_suites
+from opsweep.tenstorrent.ttmetal.vectors_export import (
+    Exported,
+    by_module,
+    is_vectors_export,
+    read_parts,
+    read_suites,
+)
 
 _BATCH = 5000
 _TABLES = (".csv", ".tsv")
@@ -55,8 +61,11 @@ def import_files(
     """`tag` replaces the one that vectors have. Results have none, and get the user's by default."""
     with tempfile.TemporaryFile() as spool:
         reports, waiting = [], []
-        for path in find_files(paths, (".json", *_TABLES)):
-            holds, parts = _read(path)
+        if not (found := by_module(find_files(paths, (".json", *_TABLES)))):
+            raise InputError("a manifest holds no vectors; import the folder of files that it lists")
+        for whole, files in found.items():
+            path = files[0] if len(files) == 1 else whole.with_stem(f"{whole.stem}*")
+            holds, parts = _read(path, files)
             reports.append(report := Imported(str(path), holds))
             for part in parts:
                 report.read += len(part[1])
@@ -70,10 +79,10 @@ def import_files(
     return reports
 
 
-def _read(path: Path) -> tuple[str, Iterator[Exported] | Iterator[Recorded]]:
+def _read(path: Path, files: list[Path]) -> tuple[str, Iterator[Exported] | Iterator[Recorded]]:
     if path.suffix.lower() in _TABLES:
         return "results", iter([read_csv(path)])
-    data = read_json(path)
+    data = read_parts(files)
     if is_vectors_export(data):
         return "vectors", read_suites(path, data)
     if is_results_export(data):

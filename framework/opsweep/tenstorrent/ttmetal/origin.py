@@ -4,13 +4,14 @@ import json
 import os
 from collections.abc import Sequence
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from random import Random
 
 import msgspec
 from msgspec.structs import replace
 
-from opsweep.disk import find_files, read_json
+from opsweep.disk import find_files
 from opsweep.errors import InputError
 from opsweep.model import Run
 from opsweep.runner import Request
@@ -19,7 +20,7 @@ from opsweep.settings import settings
 from opsweep.store import Filter, Store
 from opsweep.tenstorrent.ttmetal.results_csv import write_csv
 from opsweep.tenstorrent.ttmetal.results_export import write_results
-from opsweep.tenstorrent.ttmetal.vectors_export import read_suites
+from opsweep.tenstorrent.ttmetal.vectors_export import by_module, read_parts, read_suites
 from opsweep.tenstorrent.ttmetal.yaml_sweeps import Case, read_cases
 
 _CARDS = Path("/dev/tenstorrent")
@@ -78,14 +79,15 @@ class FileRun:
 
     def _from_json(self) -> list[Pinned]:
         place, selection = Path(self._origin.vectors), self.selection
-        files = find_files([place], (".json",))
+        files = by_module(find_files([place], (".json",)))
         if place.is_dir():
             chosen = set(selection.pick_modules([each.stem for each in files], f"in {place}"))
-            files = [each for each in files if each.stem in chosen]
+            files = {whole: parts for whole, parts in files.items() if whole.stem in chosen}
         module = selection.modules[0] if len(selection.modules) == 1 and not place.is_dir() else None
         pinned: list[Pinned] = []
         ids: dict[str, str] = {}
-        for exported in (each for file in files for each in read_suites(file, read_json(file), module)):
+        suites = (read_suites(parts[0], read_parts(parts), module) for parts in files.values())
+        for exported in chain.from_iterable(suites):
             pinned += map(Pinned, exported.vectors)
             for wanted in selection.vector_ids:
                 if wanted in exported.by_hash:

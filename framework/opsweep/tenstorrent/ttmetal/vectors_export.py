@@ -1,6 +1,7 @@
 """tt-metal's vectors_export files: one a module, as `{suite: {input_hash: vector}}`."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timezone
 from hashlib import blake2b
@@ -17,6 +18,9 @@ from opsweep.tenstorrent.ttmetal.notation import read_value
 from opsweep.tenstorrent.ttmetal.outcomes import STAMP, name_of, read_time
 from opsweep.tenstorrent.ttmetal.serializer import RESERVED, input_hashes, write_vector
 
+_MANIFESTS = ("export_manifest.json", "generation_manifest.json")
+_GROUP = re.compile(r"\.(?:mesh_\d+x\d+|hw_[\w-]+_\d+c)(?=\.json$)")
+
 
 class Exported(NamedTuple):
     suite: Suite
@@ -26,11 +30,32 @@ class Exported(NamedTuple):
     """Each input_hash, and the index of its vector."""
 
 
+def by_module(files: Iterable[Path]) -> dict[Path, list[Path]]:
+    """tt-metal splits a module's file by mesh or hardware. This lists the parts under the whole's name."""
+    found: dict[Path, list[Path]] = {}
+    for file in files:
+        if file.name not in _MANIFESTS:
+            found.setdefault(file.parent / _GROUP.sub("", file.name), []).append(file)
+    return found
+
+
+def read_parts(files: list[Path]) -> Any:
+    """The JSON of one file, or that of a module's parts as one."""
+    if len(files) == 1:
+        return read_json(files[0])
+    whole: dict[str, dict[str, Any]] = {}
+    for file in files:
+        for suite, vectors in _checked(file, read_json(file)).items():
+            whole.setdefault(suite, {}).update(vectors)
+    return whole
+
+
 def read_vector(fields: Mapping[str, Any], module: str, suite: str) -> Vector:
     """The vector that tt-metal serialized as these fields."""
     values = []
     for name, serialized in fields.items():
-        if name not in RESERVED:
+        # Its generator gives `traced_source` to vectors that have none, too.
+        if name not in RESERVED and (name, serialized) != ("traced_source", []):
             try:
                 values.append((name_of(name, "a parameter"), read_value(serialized)))
             except InputError as error:
@@ -52,11 +77,15 @@ def is_vectors_export(data: Any) -> bool:
     return isinstance(data, dict) and bool(data) and all(isinstance(each, dict) for each in data.values())
 
 
-def read_suites(path: Path, data: Any, module: str | None = None) -> Iterator[Exported]:
-    """`module` is for vectors that name none; by default the file's name."""
+def _checked(path: Path, data: Any) -> dict[str, dict[str, Any]]:
     if not is_vectors_export(data):
         raise InputError(f"{path} is no vectors_export file, which maps suites to vectors by input_hash")
-    for name, listed in data.items():
+    return dict(data)
+
+
+def read_suites(path: Path, data: Any, module: str | None = None) -> Iterator[Exported]:
+    """`module` is for vectors that name none; by default the file's name."""
+    for name, listed in _checked(path, data).items():
         vectors: list[Vector] = []
         at: dict[str, int] = {}
         by_hash, tag, created = {}, "", 0.0
@@ -64,7 +93,9 @@ def read_suites(path: Path, data: Any, module: str | None = None) -> Iterator[Ex
             try:
                 if not isinstance(fields, dict):
                     raise InputError(f"a vector is an object, not {fields!r:.40}")
-                named = name_of(fields.get("sweep_name") or module or path.stem, "sweep_name")
+                named = name_of(
+                    fields.get("sweep_name") or module or Path(_GROUP.sub("", path.name)).stem, "sweep_name"
+                )
                 if not vectors:
                     tag = name_of(fields["tag"], "tag") if fields.get("tag") else ""
                     created = read_time(fields["timestamp"]) if fields.get("timestamp") else 0.0

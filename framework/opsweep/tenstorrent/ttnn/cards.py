@@ -33,9 +33,10 @@ def without_hardware() -> bool:
 
 def installed() -> list[str]:
     """The PCI address of each card, by logical id. It is empty where the system doesn't tell."""
-    links = _PCI_DEVICES.glob("*/tenstorrent/tenstorrent!*")
+    nodes = list(_DEVICE_NODES.glob("[0-9]*"))
+    links = _PCI_DEVICES.glob("*/tenstorrent/tenstorrent!*") if nodes else ()
     addresses = {link.name.partition("!")[2]: link.parent.parent.name for link in links}
-    return sorted(addresses.get(node.name, "") for node in _DEVICE_NODES.glob("[0-9]*"))
+    return sorted(addresses.get(node.name, "") for node in nodes)
 
 
 def _logical_id(card: str, addresses: list[str]) -> int | None:
@@ -73,7 +74,7 @@ def find_devices(chosen: str | None) -> list[str]:
         return devices
     cards = [card.strip() for card in os.environ.get("TT_VISIBLE_DEVICES", "").split(",") if card.strip()]
     if not cards and not without_hardware():
-        cards = [str(card) for card, _ in enumerate(_DEVICE_NODES.glob("[0-9]*"))]
+        cards = [str(card) for card in range(len(installed()))]
     # Without a card, opening the first one says so for each vector, and `--resume` can run them later.
     return ["+".join(cards)] if cards and resets_blindly else cards or ["0"]
 
