@@ -1,49 +1,12 @@
-import textwrap
-
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from opsweep.analysis.explain import explain, explain_all
 from opsweep.analysis.explain.patterns import find_patterns
-from opsweep.backends import BackendOptions
-from opsweep.errors import InputError, OpsweepError
-from opsweep.isolation import Template
-from opsweep.model import Task, Vector
-from opsweep.modules import find_folder
-from opsweep.runner import Replayer
-from opsweep.values import dumps, vector_id
 
 MODEL = 'backend = "tensix"\n'
 BLOCKS = {"dtype": "bfloat8_b", "pcc": 0.999}
-
-
-@pytest.fixture(scope="module")
-def template():
-    with Template() as started:
-        yield started
-
-
-@pytest.fixture
-def sweep(project, template):
-    """Writes a module and runs vectors of it. Gives the arguments of `explain`, with the results last."""
-
-    def run(source, *vectors, device=None, timeout=None):
-        axes = {name: [value] for name, value in vectors[0].items()}
-        project.sweep("case", f"{textwrap.dedent(source)}\nparameters = {{'all': {axes!r}}}\n")
-        folder, texts = find_folder(project.root / "sweeps"), list(map(dumps, vectors))
-        replayer = Replayer(
-            template, folder, "case", None, BackendOptions(device), timeout=timeout, workers=1
-        )
-        try:
-            results = replayer.run(
-                Task(Vector(vector_id("case", "all", each), "case", "all", each), 7) for each in texts
-            )
-        finally:
-            replayer.close()
-        return template, folder, results if len(results) > 1 else results[0]
-
-    return run
 
 
 @pytest.mark.parametrize("op", ["exp", "exp2", "expm1", "ldexp"])
@@ -89,7 +52,8 @@ def test_hypot_bw_fails_through_its_stored_steps(sweep):
         *sweep(MODEL, *(vector | {f"input_{each}_dtype": "bfloat8_b"} for each in "ab"))
     ):
         assert (found.cause, found.output in (0, 1)) == ("output_rounding", True)
-        assert "bfloat8_b" in found.summary
+        assert found.summary.endswith("steps in bfloat8_b causes the error; one fused kernel would pass.")
+        assert found.fused_kernel_passes
         assert "One kernel that stores only the result passes" in found.notes[-1]
 
 
@@ -117,14 +81,16 @@ def test_nan_from_89_up_is_the_kernels(sweep):
     assert (found.cause, found.perfect_kernel_passes) == ("kernel", True)
     assert "wrong exactly where a is 89 or more" in found.patterns
     assert any(each.startswith("non-finite") and "are NaN" in each for each in found.patterns)
-    assert found.stages[-1].non_finite > 100
+    assert [each.name for each in found.stages] == ["input_rounding", "output_rounding", "kernel"]
+    assert (found.stages[-1].error, found.stages[-1].non_finite > 100) == (None, True)
     assert found.worst[0].inputs["a"] >= 89
 
 
-def test_a_bad_kernel_is_not_excused_by_a_bad_format(sweep):
+def test_a_bad_kernel_is_neither_excused_nor_convicted_by_a_check_that_none_passes(sweep):
     source = MODEL + "def kernel(a):\n    return -3 / a"
     found = explain(*sweep(source, {"op": "reciprocal", "shape": [32, 20], "range": (1, 3)} | BLOCKS))
-    assert (found.cause, found.perfect_kernel_passes) == ("kernel", False)
+    assert (found.cause, found.perfect_kernel_passes) == ("unknown", False)
+    assert "adds more error than storing does" in found.summary
 
 
 def test_integers_malformed_results_and_exceptions(sweep):
@@ -141,7 +107,7 @@ def test_integers_malformed_results_and_exceptions(sweep):
     assert {each.cause for each in (off, malformed, raised)} == {"kernel"}
     assert off.patterns[0] == "wrong in 9 of 9 elements (100%)"
     assert "shape is [9]" in malformed.notes[0]
-    assert raised.notes == ("It raises RuntimeError: no kernel for this",)
+    assert raised.notes == ("It raised: RuntimeError: no kernel for this",)
 
 
 def test_a_result_from_a_card_is_explained_without_ttnn_or_the_card(sweep):
@@ -149,18 +115,24 @@ def test_a_result_from_a_card_is_explained_without_ttnn_or_the_card(sweep):
     template, folder, results = sweep(MODEL, *vectors)
     on_card = {"backend": "ttnn", "status": "FAIL_ASSERT_EXCEPTION", "kind": "mismatch", "pcc": 0.5}
     found = explain_all(template, folder, [replace(each, **on_card) for each in results])
-    assert [getattr(each, "cause", each) for each in found] == ["padding", "kernel"]
-    assert all("The kernel was not replayed" in each.notes[-1] for each in found)
+    assert [(each.cause, each.reproduced) for each in found] == [("padding", None), ("unknown", None)]
+    assert found[0].notes[-1] == "The kernel was not replayed."
+    assert found[1].summary.startswith("A perfect kernel passes, but this one could not be replayed")
+    # The padding costs far less than this card lost.
+    far_worse = replace(results[0], **on_card | {"pcc": -1.0})
+    assert explain(template, folder, far_worse).cause == "unknown"
+    (unseeded,) = explain_all(template, folder, [replace(results[0], **on_card, data_seed=None)])
+    assert (unseeded.cause, "drawn afresh" in unseeded.notes[-2]) == ("padding", True)
 
 
 def test_running_out_of_l1_leaves_nothing_to_explain(sweep):
     template, folder, result = sweep(MODEL, {"op": "neg", "shape": [8192, 8192], "memory_config": "l1"})
     for status in "FAIL_L1_OUT_OF_MEM", "XFAIL":
-        with pytest.raises(InputError, match="ran out of memory"):
-            explain(template, folder, replace(result, status=status))
+        found = explain(template, folder, replace(result, status=status))
+        assert (found.cause, "ran out of memory" in found.summary) == ("unknown", True)
 
 
-def test_a_crash_is_not_replayed_and_a_new_one_costs_only_its_own_answer(sweep, project):
+def test_a_crash_must_come_back_and_a_new_one_costs_only_its_own_answer(sweep, project):
     source = "import os\ndef kernel(a):\n    return os.abort() if len(a) in {} else 2 * a"
     vectors = [{"op": "identity", "shape": [rows, 8]} for rows in (1, 2, 3)]
     template, folder, results = sweep(source.format([1]), *vectors)
@@ -168,17 +140,18 @@ def test_a_crash_is_not_replayed_and_a_new_one_costs_only_its_own_answer(sweep, 
     file.write_text(file.read_text().replace("in [1]", "in [1, 2]"))
     crashed, crashes_now, doubled = explain_all(template, folder, results)
     assert (crashed.cause, crashed.notes[0][:10]) == ("kernel", "It crashed")
-    assert isinstance(crashes_now, OpsweepError)
-    assert "SIGABRT" in str(crashes_now)
+    assert (crashes_now.cause, "SIGABRT" in crashes_now.summary) == ("unknown", True)
     assert "the wrong elements are about 2 times the reference" in doubled.patterns
+    file.write_text(file.read_text().replace("in [1, 2]", "in []"))
+    assert explain(template, folder, results[0]).cause == "unknown"
 
 
 def test_a_replay_that_hangs_ends_in_time(sweep, project):
     template, folder, result = sweep("def kernel(a):\n    return -a", {"op": "identity", "shape": [8]})
     file = project.root / "sweeps/case.py"
     file.write_text(file.read_text().replace("return -a", "while True: pass"))
-    with pytest.raises(OpsweepError, match="took more than"):
-        explain(template, folder, result, timeout=0.5)
+    found = explain(template, folder, result, timeout=0.5)
+    assert (found.cause, "took more than" in found.summary) == ("unknown", True)
 
 
 def test_a_changed_module_gets_a_clear_message(sweep, project):
@@ -190,8 +163,8 @@ def test_a_changed_module_gets_a_clear_message(sweep, project):
     found = explain(*arguments)
     assert (found.cause, "passes now" in found.summary) == ("unknown", True)
     file.unlink()
-    with pytest.raises(InputError, match="unknown module 'case'"):
-        explain(*arguments)
+    found = explain(*arguments)
+    assert (found.cause, "unknown module 'case'" in found.summary) == ("unknown", True)
 
 
 def test_a_module_with_its_own_run_is_explained_through_its_comparison(sweep):
@@ -213,7 +186,7 @@ def test_a_module_with_its_own_run_is_explained_through_its_comparison(sweep):
     assert (tile.cause, "last tile only" in tile.patterns) == ("kernel", True)
     assert (none.cause, none.perfect_kernel_passes) == ("output_rounding", False)
     assert none.patterns == ("no element is off by more than its format's rounding",)
-    assert "opsweep.compare" in str(opaque)
+    assert (opaque.cause, "opsweep.compare" in opaque.notes[-1]) == ("unknown", True)
 
 
 @pytest.mark.parametrize(
@@ -258,3 +231,10 @@ def test_the_command(project):
     assert all(each in text for each in ("not a multiple of 16", "Worst elements", "12 places of padding"))
     assert "no result that matches" in project.error("explain", "--data-seed", "1")
     assert "is PASS" in project.error("explain", "--where", "shape=[32,16]")
+    assert "did you mean" in project.error("explain", "--device", "blakhole")
+    project.sweep(
+        "typo", "parameters = {'all': {'op': ['neg'], 'shape': [[4]]}}\ndef kernel(x): return tourch.neg(x)"
+    )
+    project("run", "--module-name", "typo", status=2)
+    record = project.json("explain", "--module-name", "typo")
+    assert (record["cause"], "tourch" in record["summary"]) == ("module", True)

@@ -77,7 +77,8 @@ class Search:
         self._task = Task(failure.vector, failure.data_seed or 0)
 
     def run(self, tasks: Sequence[Task], calls: tuple[int, ...] = CALLS) -> Result:
-        if time.monotonic() > self._deadline:
+        hang = (self._failure.duration_ms or 0) / 1000 if self._failure.kind == "timeout" else 0
+        if time.monotonic() + hang > self._deadline:
             raise OutOfTime("there was no time left to replay the vector")
         result = self._replayer.run_afresh(tasks, calls)
         if result.kind == "infrastructure":

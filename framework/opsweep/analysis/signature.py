@@ -98,7 +98,14 @@ def symptom(failure: Failure | None, message: str) -> str:
 
 def judged_by_pcc(result: Result) -> bool:
     """Whether a low PCC is what failed it."""
-    return result.pcc is not None and result.failure is not None and result.failure.check == "pcc"
+    if result.pcc is None or result.failure is None or result.failure.check != "pcc":
+        return False
+    said = result.message.lower()
+    if result.failure.size is not None or "pcc check failed" in said:
+        return True
+    # A module's own message may give the PCC beside the figure that decided.
+    has_others = any(each is not None for each in (result.atol, result.rtol, result.ulp))
+    return "allclose" not in said and result.pcc < (0.99 if has_others else 1)
 
 
 def general(message: str) -> str:

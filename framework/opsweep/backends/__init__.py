@@ -4,11 +4,12 @@ from contextlib import suppress
 from functools import cache
 from pkgutil import resolve_name
 
-from opsweep.backends.base import Backend, BackendOptions, Execution, Perfect
+from opsweep.backends.base import Arithmetic, Backend, BackendOptions, Execution, Perfect
 from opsweep.errors import unknown
 
 __all__ = [
     "DEFAULT_BACKEND",
+    "Arithmetic",
     "Backend",
     "BackendOptions",
     "Execution",

@@ -60,6 +60,17 @@ class Perfect(Struct, frozen=True):
     """How the library builds it."""
 
 
+class Arithmetic(Struct, frozen=True):
+    """What a kernel gives whose only flaw is how coarsely it multiplies or adds."""
+
+    name: str
+    """As it fits "... causes the error": "An accumulator in bfloat16"."""
+    outputs: list[Tensor]
+    """As stored."""
+    note: str = ""
+    """The details, and what helps."""
+
+
 class Script(Struct, frozen=True):
     """A backend's part of a repro that needs no opsweep."""
 
@@ -100,6 +111,8 @@ class Backend(ABC):
     """Whether a result of operands in several dtypes may have any of them."""
     holds_state: ClassVar[bool] = True
     """Whether its own ops may keep something between calls, and so are checked as a module's kernel is."""
+    runs_kernels: ClassVar[bool] = True
+    """False for a model, whose own ops are never given the cause `kernel`."""
     stand_in: ClassVar[str | None] = None
     """A backend that plays the perfect kernel for modules with their own `run`, and has `model_only`."""
 
@@ -184,9 +197,20 @@ class Backend(ABC):
         outputs = [convert(*each, self.rounding(call)) for each in zip(exact, formats, strict=True)]
         return Perfect(outputs, outputs)
 
-    def model_only(self, sources: frozenset[Source]) -> None:
-        """For a `stand_in`: let in only these sources of error from now on."""
+    def arithmetic(self, call: Call, formats: Sequence[Format]) -> Iterator[Arithmetic]:
+        """Models of this hardware's own arithmetic, which `explain` tries before its general ones.
+
+        The first that reproduces a kernel's failing result gives the cause `arithmetic`.
+        """
+        return iter(())
+
+    def model_only(self, sources: frozenset[Source], fused: bool = False) -> None:
+        """For a `stand_in`: let in only these sources of error from now on. `fused` ops take one step."""
         raise NotImplementedError
+
+    def composites(self) -> str:
+        """For a `stand_in`: as `Perfect.note`, of the ops that ran since `model_only`."""
+        return ""
 
     def rounding(self, plan: Plan) -> str:
         """How a perfect kernel rounds its result here, as `opsweep.quantize` names it. It sets the floor."""

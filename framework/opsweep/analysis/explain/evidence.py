@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from opsweep.analysis.explain.patterns import find_patterns
-from opsweep.analysis.explain.records import Block, Cause, Element, Explanation, Stage, summarise
+from opsweep.analysis.explain.records import Block, Cause, Element, Stage
 from opsweep.comparison import Criteria, elementwise_errors
 from opsweep.formats import Format
+from opsweep.model import Comparison
 
 _WORST_SHOWN = 5
+_ENOUGH = 12
+"""In fewer elements than this, a model may fit a kernel's error by chance."""
 Index = tuple[int, ...]
 
 
@@ -55,18 +59,44 @@ class Evidence:
     def _spread(self, tensor: Tensor) -> np.ndarray:
         return np.broadcast_to(_array(tensor), self.got.shape)
 
+    def change(self, before: np.ndarray, after: np.ndarray) -> tuple[float, int]:
+        """As `Stage` has them: `error` and `non_finite`."""
+        held = np.logical_and.reduce([np.isfinite(each) for each in self.stages[:-1]])
+        finite, size = np.isfinite(before) & np.isfinite(after), _norm(self.expected[held])
+        change = _norm(after[held & finite] / 2 - before[held & finite] / 2) * 2
+        return change / size if size else float(change > 0), int((~(finite | _same(before, after))).sum())
+
     def changes(self) -> list[tuple[float, int]]:
-        """For each source of error, as `Stage` has them: `error` and `non_finite`."""
-        finite = [np.isfinite(each) for each in self.stages]
-        held = np.logical_and.reduce(finite[:-1])
-        size = _norm(self.expected[held])
-        found = []
-        for at, (before, after) in enumerate(pairwise(self.stages)):
-            both = held & finite[at + 1]
-            change = _norm(after[both] / 2 - before[both] / 2) * 2
-            same = (finite[at] & finite[at + 1]) | _same(before, after)
-            found.append((change / size if size else float(change > 0), int((~same).sum())))
-        return found
+        """For each source of error."""
+        return [self.change(*each) for each in pairwise(self.stages)]
+
+    def is_reproduced_by(self, model: Tensor) -> bool:
+        """Whether a model's error is the kernel's, element by element, and not just in size or bias."""
+        modelled = _array(model)
+        finite = np.isfinite(self.got) & np.isfinite(self.perfect)
+        if modelled.shape != self.got.shape or not _same(modelled, self.got)[~finite].all():
+            return False
+        got, modelled, perfect = self.got[finite], modelled[finite], self.perfect[finite]
+        if (got != perfect).sum() < _ENOUGH or not np.isfinite(modelled).all():
+            return False
+        # Any biased fault resembles another, so what a factor and an offset can explain doesn't count.
+        line = np.stack([perfect / (abs(perfect).max() or 1), np.ones_like(perfect)], 1)
+        error = got - perfect - line @ np.linalg.lstsq(line, got - perfect, rcond=None)[0]
+        rest = got - modelled
+        return bool(_norm(rest) <= _norm(error) / 4 and abs(rest).sum() <= abs(error).sum() / 4)
+
+    def is_truncated(self) -> bool:
+        """Whether the result is the exact one, rounded toward zero."""
+        if not self.form.is_float:
+            return False
+        with np.errstate(all="ignore"):
+            step = elementwise_errors(self.exact, self.got, self.form, self.rounding).step.reshape(
+                self.got.shape
+            )
+            cut = np.where(np.isfinite(self.perfect), np.trunc(self.exact / step) * step, self.perfect)
+        telling = ~_same(cut, self.perfect)
+        # Rounding inside the kernel may carry a few values over a step.
+        return len(np.unique(cut[telling])) >= _ENOUGH and (~_same(cut, self.got)).sum() <= telling.sum() / 20
 
     def kernel_is_worse(self) -> bool:
         """Whether the kernel adds more error than all the storing does, or NaN of its own."""
@@ -74,9 +104,8 @@ class Evidence:
         invented = np.isnan(self.got) & ~np.isnan(self.perfect) & ~np.isnan(self.exact)
         return own > sum(error for error, _ in storing) or bool(invented.any())
 
-    def explanation(
-        self, cause: Cause, dtype: str, perfect_passes: bool, stages: tuple[Stage, ...], criteria: Criteria
-    ) -> Explanation:
+    def findings(self, cause: Cause, criteria: Criteria) -> dict[str, Any]:
+        """The fields of an `Explanation` that describe the elements which `cause` spoils."""
         with np.errstate(all="ignore"):
             target = self.exact if cause == "kernel" else self.expected
             wrong, badness = self._wrong(target, cause, criteria)
@@ -91,10 +120,8 @@ class Evidence:
             notes = self._input_notes(worst[0])
         if block and cause in ("output_rounding", "padding"):
             notes = self._padding_notes() if cause == "padding" else self._takeover_notes(block)
-        summary, elements = summarise(cause, dtype, perfect_passes), tuple(map(self._element, worst))
-        return Explanation(
-            cause, summary, perfect_passes, stages, None, patterns, tuple(notes), elements, block
-        )
+        elements = tuple(map(self._element, worst))
+        return {"patterns": patterns, "notes": tuple(notes), "worst": elements, "block": block}
 
     def _wrong(self, target: np.ndarray, cause: Cause, criteria: Criteria) -> tuple[np.ndarray, np.ndarray]:
         """Which elements are wrong through `cause`, and how badly."""
@@ -168,6 +195,11 @@ class Evidence:
         if np.isfinite(self.exact[top]) and not np.isfinite(self.unpadded[top]):
             notes.append(f"The exact result there is {self.exact[top]:.6g}: a stored step made it infinite.")
         return notes
+
+
+def stage(name: Cause, verdict: Comparison, change: tuple[float, int]) -> Stage:
+    error, non_finite = change
+    return Stage(name, verdict.passed, verdict.pcc, None if non_finite and not error else error, non_finite)
 
 
 def _norm(values: np.ndarray) -> float:

@@ -6,57 +6,69 @@ from typing import get_args
 import torch
 from msgspec.structs import replace
 
-from opsweep.analysis.explain.evidence import Evidence
-from opsweep.analysis.explain.records import Cause, Explanation, Stage, disagreeing, how_it_ends, summarise
+from opsweep.analysis.explain import conclusions
+from opsweep.analysis.explain.evidence import Evidence, stage
+from opsweep.analysis.explain.records import Cause, Explanation, Stage
+from opsweep.analysis.explain.regions import whole_regions
+from opsweep.analysis.sequences import is_alike
 from opsweep.comparison import Scene, elementwise_errors, judge
-from opsweep.errors import InputError
 from opsweep.formats import FORMATS
 from opsweep.model import Comparison, Result, Task
-from opsweep.model.outcome import Source
+from opsweep.model.outcome import PASSES, Source
 from opsweep.runner import Executor
 
 _SOURCES: tuple[Source, ...] = get_args(Source)
-
-
-def what_happened(result: Result) -> str:
-    verb = {"crash": "crashed", "timeout": "hung"}.get(result.kind or "", "raised")
-    return f"It {verb}: {result.message.strip().partition(chr(10))[0]}"
+_OPAQUE = "Its `run` holds the kernel, the reference and the check, and which is at fault can't be told."
 
 
 def with_a_stand_in(executor: Executor, task: Task, result: Result) -> Explanation:
     """Run the module on the stand-in for a perfect kernel, letting in one source of error after another."""
-    runs = []
-    for count in range(len(_SOURCES) + 1):
-        executor.backend.model_only(frozenset(_SOURCES[:count]))
-        runs.append(executor.run(task))
-        if runs[-1].status == "NOT_RUN":
-            raise InputError(
-                f"{executor.backend.name} can't stand in for a perfect kernel: {runs[-1].message}"
-            )
-    perfect = runs[-1]
-    if result.kind != "mismatch":
-        passes = not perfect.failed
-        return Explanation(
-            "kernel", summarise("kernel", "", passes or None), passes, notes=(what_happened(result),)
-        )
-    if result.backend == executor.backend.name and not perfect.failed:
-        return disagreeing("passes now")
+    backend, happened = executor.backend, conclusions.what_happened(result)
+    is_own = result.backend == backend.name
+    if is_own and conclusions.ends_its_worker(result):
+        return Explanation("unknown", "No kernel ran.", None, notes=(happened,), reproduced=None)
+
+    def run(count: int, fused: bool = False) -> Result:
+        backend.model_only(frozenset(_SOURCES[:count]), fused)
+        return executor.run(task)
+
+    perfect, composites = run(len(_SOURCES)), backend.composites()
+    if perfect.kind == "module" or (perfect.failed and not _is_about_values(perfect)):
+        if conclusions.has_same_words(result, perfect):
+            return conclusions.module_at_fault(perfect.message)
+    elif is_own and not is_alike(result, perfect):
+        return conclusions.disagreeing(result, perfect)
+    if perfect.status not in PASSES and not _is_about_values(perfect):
+        summary = f"{backend.name} can't stand in for a perfect kernel: {conclusions.first_line(perfect)}"
+        return Explanation("unknown", summary, None, notes=(happened,), reproduced=None)
+    if not _is_about_values(result):
+        return replace(conclusions.gave_no_values(not perfect.failed, happened), reproduced=None)
+    runs = [*map(run, range(len(_SOURCES))), perfect]
     stages = [Stage(name, not each.failed, each.pcc) for name, each in zip(_SOURCES, runs[1:], strict=True)]
-    stages.append(Stage("kernel", False, result.pcc))
+    fused = not run(len(_SOURCES), True).failed if composites and perfect.failed else None
+    if not perfect.failed:
+        found = conclusions.kernel_at_fault(happened)
     # A reference that is taken from the stored inputs fits only once they are rounded.
-    if runs[0].failed and runs[1].failed and _loss(runs[1]) <= _loss(runs[0]):
+    elif runs[0].failed and runs[1].failed and _loss(runs[1]) <= _loss(runs[0]):
         summary = "The module's check fails even on exact values, so it or the op's golden function is wrong."
-        return Explanation("kernel", summary, False, tuple(stages), notes=(runs[0].message,))
-    cause: Cause = "kernel"
-    if perfect.failed:
-        drops = [_loss(after) - _loss(before) for before, after in pairwise([*runs, result])]
-        cause = max(zip(stages, drops, strict=True), key=lambda each: (not each[0].passed, each[1]))[0].name
-    return Explanation(
-        cause,
-        summarise(cause, _coarsest(result.params), not perfect.failed),
-        not perfect.failed,
-        tuple(stages),
-    )
+        found = Explanation("unknown", summary, False, notes=(runs[0].message,))
+    elif conclusions.is_far_worse(result.pcc, perfect.pcc):
+        found = conclusions.both_fail(fused)
+    else:
+        found = conclusions.format_at_fault(_source(runs), _coarsest(result.params), fused, composites)
+    return replace(found, stages=(*stages, Stage("kernel", False, result.pcc)), reproduced=is_own or None)
+
+
+def _is_about_values(result: Result) -> bool:
+    return result.failed and (result.kind == "mismatch" or result.message.startswith("AssertionError"))
+
+
+def _source(runs: list[Result]) -> Cause:
+    """Padding is the cause only if the result passes without it, as for a module without `run`."""
+    if not runs[2].failed:
+        return "padding"
+    inputs, outputs = (_loss(after) - _loss(before) for before, after in pairwise(runs[:3]))
+    return "input_rounding" if runs[1].failed and inputs >= outputs else "output_rounding"
 
 
 def _coarsest(params: str) -> str:
@@ -71,32 +83,41 @@ def _loss(result: Result) -> float:
 
 def with_its_comparison(executor: Executor, task: Task, result: Result) -> Explanation:
     """Watch the module's calls of `opsweep.compare`, which see its reference and its result."""
-    if result.kind in ("crash", "timeout"):
-        return Explanation("kernel", summarise("kernel", "", None), None, notes=(what_happened(result),))
+    happened = conclusions.what_happened(result)
+    if conclusions.ends_its_worker(result):
+        return Explanation("unknown", _OPAQUE, None, notes=(happened,), reproduced=None)
     replayed = executor.run(task)
-    if replayed.status == "NOT_RUN":
-        raise InputError(replayed.message)
-    if not replayed.failed or replayed.kind != result.kind:
-        return disagreeing(how_it_ends(replayed))
+    if not is_alike(result, replayed):
+        return conclusions.disagreeing(result, replayed)
     for verdict, scene in executor.compared:
-        if scene is None:
-            malformed = f"Its result is malformed: {verdict.message}"
-            return Explanation("kernel", summarise("kernel", "", None), None, notes=(malformed,))
-        return _from_comparison(scene, verdict)
+        if replayed.kind == "mismatch" or verdict.message in replayed.message:
+            if scene is None:
+                return conclusions.gave_no_values(True, f"Its result is malformed: {verdict.message}")
+            return _from_comparison(scene, verdict)
     if replayed.kind == "mismatch":
-        raise InputError("its `run` checks the result by itself; have it return opsweep.compare(...)")
-    return Explanation("kernel", summarise("kernel", "", None), None, notes=(what_happened(replayed),))
+        advice = "It checks the result by itself. Have it return opsweep.compare(...), which can be watched."
+        return Explanation("unknown", _OPAQUE, None, notes=(happened, advice))
+    slip = conclusions.slip_of_the_module(executor.error, executor.load(result.module).module)
+    return slip or Explanation("unknown", _OPAQUE, None, notes=(happened,))
 
 
 def _from_comparison(scene: Scene, outcome: Comparison) -> Explanation:
-    form, expected, rounding, criteria = scene.form, scene.expected, scene.rounding, scene.criteria
+    form, expected, rounding, inputs = scene.form, scene.expected, scene.rounding, scene.named_inputs()
     floor = torch.from_numpy(elementwise_errors(expected, scene.actual, form, rounding).floor)
     perfect = judge(replace(scene, actual=floor)) if form.is_float else Comparison(True)
-    evidence = Evidence(form, rounding, expected, expected, floor, floor, scene.actual, scene.named_inputs())
+    evidence = Evidence(form, rounding, expected, expected, floor, floor, scene.actual, inputs)
     _, stored, _, kernel = evidence.changes()
-    cause: Cause = "kernel" if perfect.passed or evidence.kernel_is_worse() else "output_rounding"
-    stages = (
-        Stage("output_rounding", perfect.passed, perfect.pcc, *stored),
-        Stage("kernel", False, outcome.pcc, *kernel),
+    if perfect.passed:
+        found = conclusions.truncates(form.name) if evidence.is_truncated() else conclusions.kernel_at_fault()
+    elif evidence.kernel_is_worse():
+        found = conclusions.both_fail(None)
+    else:
+        found = conclusions.format_at_fault("output_rounding", form.name)
+    seen = evidence.findings(
+        "output_rounding" if found.cause == "output_rounding" else "kernel", scene.criteria
     )
-    return evidence.explanation(cause, form.name, perfect.passed, stages, criteria)
+    seen["notes"] += found.notes
+    if not evidence.inputs:
+        seen["worst"] = tuple(replace(each, regions=whole_regions(inputs)) for each in seen["worst"])
+    stages = stage("output_rounding", perfect, stored), stage("kernel", outcome, kernel)
+    return replace(found, stages=stages, **seen)

@@ -5,12 +5,11 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from opsweep.analysis.signature import quote
-from opsweep.model import Outcome, Result, Task
-from opsweep.model.outcome import PASSES, Source
+from opsweep.model import Task
+from opsweep.model.outcome import Source
 from opsweep.values import plain
 
-Cause = Literal[Source, "kernel", "state", "unknown"]
+Cause = Literal[Source, "arithmetic", "kernel", "state", "module", "unknown"]
 
 
 class Stage(Struct, frozen=True):
@@ -20,9 +19,22 @@ class Stage(Struct, frozen=True):
     passed: bool | None
     pcc: float | None
     error: float | None = None
-    """The size of the change that this source makes, as a share of the reference's size (both RMS)."""
+    """The size of the change that this source makes, as a share of the reference's size (both RMS).
+
+    None also where the only change is to NaN and infinities, which have no size.
+    """
     non_finite: int | None = None
     """At how many elements it makes, removes or changes a NaN or an infinity."""
+
+
+class Region(Struct, frozen=True):
+    """The part of an input that an element is computed from."""
+
+    index: str
+    """As in Python: `[3, :]`."""
+    size: int
+    low: float
+    high: float
 
 
 class Element(Struct, frozen=True):
@@ -33,6 +45,8 @@ class Element(Struct, frozen=True):
     """What a perfect kernel gives."""
     inputs: dict[str, float]
     """As stored. Empty unless the op works element by element."""
+    regions: dict[str, Region] = {}
+    """For any other op. An input is here whole if the reference can't be followed back to it."""
 
 
 class Block(Struct, frozen=True):
@@ -60,7 +74,7 @@ class Explanation(Struct, frozen=True):
     cause: Cause
     summary: str
     perfect_kernel_passes: bool | None
-    """None where there is no perfect kernel to try."""
+    """It takes the steps that the library does. None where there is no perfect kernel to try."""
     stages: tuple[Stage, ...] = ()
     output: int | None = None
     """Which of several outputs is explained: the one that fails worst."""
@@ -70,30 +84,11 @@ class Explanation(Struct, frozen=True):
     block: Block | None = None
     sequence: tuple[Earlier, ...] = ()
     """For the cause `state`, the shortest that brings the failure back."""
+    fused_kernel_passes: bool | None = None
+    """Where the library stores several steps, and so fails: whether one perfect kernel would pass."""
+    reproduced: bool | None = True
+    """Whether a replay failed as on record. None if there was no replay."""
 
     def record(self) -> dict[str, Any]:
         fields: dict[str, Any] = msgspec.to_builtins(self)
         return fields
-
-
-def how_it_ends(result: Result | Outcome) -> str:
-    return "passes now" if result.status in PASSES else f'ends with "{quote(result.message)}"'
-
-
-def disagreeing(now: str) -> Explanation:
-    """`now` says what the replay did, in place of failing as on record."""
-    summary = f"Run alone, it {now}: its module or kernel has changed since the run, or the failure is flaky."
-    return Explanation("unknown", summary, None)
-
-
-def summarise(cause: Cause, dtype: str, perfect_passes: bool | None) -> str:
-    if cause != "kernel":
-        blame = {
-            "input_rounding": f"Storing the inputs in {dtype} causes the error",
-            "output_rounding": f"Storing the op's results in {dtype} causes the error",
-            "padding": f"The op's result on the tile's zero padding spoils its neighbours in {dtype}",
-        }[cause]
-        return f"{blame}; a perfect kernel fails too."
-    if perfect_passes is False:
-        return "The kernel causes most of the error, though a perfect kernel fails too."
-    return "The kernel is at fault" + ("; a perfect kernel passes." if perfect_passes else ".")

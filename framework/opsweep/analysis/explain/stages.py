@@ -3,16 +3,21 @@
 import dataclasses
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 
 import torch
 from msgspec.structs import replace
 from torch import Tensor
 
 from opsweep import trial
-from opsweep.analysis.explain.evidence import Evidence
-from opsweep.analysis.explain.records import Cause, Explanation, Stage, disagreeing, how_it_ends, summarise
-from opsweep.backends import Backend, Execution, Perfect
-from opsweep.comparison import compare
+from opsweep.analysis.explain import conclusions
+from opsweep.analysis.explain.arithmetic import coarse_models
+from opsweep.analysis.explain.evidence import Evidence, stage
+from opsweep.analysis.explain.records import Cause, Explanation, Stage
+from opsweep.analysis.explain.regions import with_regions
+from opsweep.analysis.sequences import is_alike
+from opsweep.backends import Arithmetic, Backend, Execution, Perfect
+from opsweep.comparison import Scene, compare
 from opsweep.formats import FORMATS
 from opsweep.model import Comparison, Failure, Result
 from opsweep.model.outcome import outcome_of
@@ -54,36 +59,36 @@ class PerfectKernel:
     def passes(self) -> bool:
         return all(each.verdict for each in self.judged)
 
-    def notes(self) -> tuple[str, ...]:
-        if self.gives.fused is None:
-            return ()
-        fused = "passes" if all(each.verdict for each in self.judge(self.gives.fused)) else "fails too"
-        return (f"{self.gives.note}. One kernel that stores only the result {fused}.",)
-
-
-def without_values(perfect: PerfectKernel, what: str) -> Explanation:
-    """For a kernel that gave nothing to measure."""
-    return Explanation(
-        "kernel", summarise("kernel", "", perfect.passes or None), perfect.passes, notes=(what,)
-    )
+    @cached_property
+    def fused_passes(self) -> bool | None:
+        if self.passes or self.gives.fused is None:
+            return None
+        return all(each.verdict for each in self.judge(self.gives.fused))
 
 
 def without_device(perfect: PerfectKernel, result: Result) -> Explanation:
     """For a result from a device that isn't here: the perfect kernel stands in for it."""
-    if result.kind != "mismatch" or perfect.passes:
-        return without_values(perfect, f"It failed with: {result.message}")
+    if perfect.passes:
+        return conclusions.kernel_at_fault(conclusions.what_happened(result))
     found = _split(perfect, perfect.judged)
+    if conclusions.is_far_worse(result.pcc, found.stages[-1].pcc):
+        found = conclusions.both_fail(perfect.fused_passes, stages=found.stages)
     return replace(found, stages=(*found.stages[:-1], Stage("kernel", False, result.pcc)))
 
 
 def split(perfect: PerfectKernel, execution: Execution, result: Result) -> Explanation:
     judged = judge_in_detail(perfect.call, perfect.expected, execution, perfect.backend)
     outcome = outcome_of([each.verdict for each in judged])
-    if outcome.failure is None or result.kind == "exception":
-        return disagreeing(how_it_ends(outcome))
+    failure = outcome.failure and replace(outcome.failure, call=result.failure and result.failure.call)
+    replayed = replace(
+        result, status=outcome.status, kind=outcome.kind, message=outcome.message, failure=failure
+    )
+    # An imported result may say only that the values were wrong.
+    vague = outcome.kind == "mismatch" and (result.failure is None or result.failure.symptom == "reported")
+    if outcome.failure is None or not (vague or is_alike(result, replayed)):
+        return conclusions.disagreeing(result, replayed)
     if not all(each.scene for each in judged):
-        what = "It" if outcome.kind == "memory" else "Its result is malformed:"
-        return without_values(perfect, f"{what} {outcome.message}")
+        return conclusions.gave_no_values(perfect.passes, f"Its result is malformed: {outcome.message}")
     if not perfect.call.canonical:
         perfect.formats[: len(judged)] = [each.scene.form for each in judged if each.scene]
     found = _split(perfect, judged)
@@ -137,36 +142,69 @@ def _split(perfect: PerfectKernel, judged: list[Judged]) -> Explanation:
     # The PCC leaves out what the output format can't hold, as the later stages' does.
     held = without_padding.double().isfinite() & expected.double().isfinite() & exact.double().isfinite()
     stored = compare(expected.double()[held], exact.double()[held])
-    stages = (
-        Stage("input_rounding", None, stored.pcc, *changes["input_rounding"]),
-        _stage("output_rounding", unpadded.verdict, changes),
-        _stage("padding", padded.verdict, changes),
-        _stage("kernel", judged[index].verdict, changes),
-    )
+    stages = [
+        replace(stage("input_rounding", stored, changes["input_rounding"]), passed=None),
+        stage("output_rounding", unpadded.verdict, changes["output_rounding"]),
+    ]
+    if perfect.gives.unpadded is not perfect.gives.outputs:
+        stages.append(stage("padding", padded.verdict, changes["padding"]))
     cause: Cause = "kernel"
     if not padded.verdict and not evidence.kernel_is_worse():
         # What fails on the stored inputs too is the better lead, unless the inputs' rounding dwarfs it.
         weights = changes | {"input_rounding": (changes["input_rounding"][0] / _DWARFS, 0)}
         cause = max(_suspects(perfect, index), key=lambda name: weights[name])
-    blamed = [FORMATS[each.dtype] for each in call.operands] + ([] if cause == "input_rounding" else [form])
-    dtype = max(blamed, key=lambda each: each.eps if each.is_float else 0).name
-    found = evidence.explanation(cause, dtype, padded.verdict.passed, stages, scene.criteria)
-    notes = (*found.notes, *(perfect.notes() if cause in ("output_rounding", "padding") else ()))
-    return replace(found, output=index if len(judged) > 1 else None, notes=notes)
+        blamed = [FORMATS[each.dtype] for each in call.operands] + (
+            [] if cause == "input_rounding" else [form]
+        )
+        dtype = max(blamed, key=lambda each: each.eps if each.is_float else 0).name
+        found = conclusions.format_at_fault(cause, dtype, perfect.fused_passes, perfect.gives.note)
+    elif padded.verdict and evidence.is_truncated():
+        found = conclusions.truncates(form.name)
+    elif modelled := _arithmetic(perfect, index, scene, evidence):
+        model, verdict = modelled
+        found = conclusions.arithmetic_at_fault(model, padded.verdict.passed)
+        values = model.outputs[index].double().numpy().reshape(evidence.got.shape)
+        stages.append(stage("arithmetic", verdict, evidence.change(evidence.perfect, values)))
+        changes["kernel"] = evidence.change(values, evidence.got)
+    elif padded.verdict:
+        found = conclusions.kernel_at_fault()
+    else:
+        found = conclusions.both_fail(perfect.fused_passes)
+    stages.append(stage("kernel", judged[index].verdict, changes["kernel"]))
+    seen = evidence.findings(cause, scene.criteria)
+    seen["notes"] += found.notes
+    if not evidence.inputs:
+        seen["worst"] = with_regions(seen["worst"], call, index)
+    return replace(found, stages=tuple(stages), output=index if len(judged) > 1 else None, **seen)
 
 
-def _stage(name: Cause, verdict: Comparison, changes: dict[str, tuple[float, int]]) -> Stage:
-    return Stage(name, verdict.passed, verdict.pcc, *changes[name])
+def _arithmetic(
+    perfect: PerfectKernel, index: int, scene: Scene, evidence: Evidence
+) -> tuple[Arithmetic, Comparison] | None:
+    """The first model that gives the kernel's result and fails as it does, with its verdict."""
+    call, backend = perfect.call, perfect.backend
+    if call.canonical or not scene.form.is_float:
+        return None
+    own = list(backend.arithmetic(call, perfect.formats))
+    for at, model in enumerate(chain(own, coarse_models(call, index, perfect.formats, scene, evidence))):
+        values = model.outputs[index]
+        # Of the many general models, one may hit a few elements by chance.
+        is_equal = at < len(own) and torch.equal(values.double(), scene.actual.double())
+        if is_equal or evidence.is_reproduced_by(values):
+            verdict = perfect.judge(model.outputs)[index].verdict
+            if not verdict.passed:
+                return model, verdict
+    return None
 
 
 def _suspects(perfect: PerfectKernel, index: int) -> list[Cause]:
-    """The sources that can be why a perfect kernel fails. One that passes by itself is not among them."""
+    """The sources that can be why a perfect kernel fails. Padding is one only if it passes without."""
     unpadded, padded = (
         perfect.judge(each, True)[index].verdict for each in (perfect.gives.unpadded, perfect.gives.outputs)
     )
     suspected: dict[Cause, bool] = {
         "output_rounding": not unpadded.passed,
-        "padding": not padded.passed and padded != unpadded,
+        "padding": unpadded.passed and not padded.passed,
         "input_rounding": perfect.call.from_source,
     }
     return [name for name, holds in suspected.items() if holds] or ["output_rounding"]

@@ -11,7 +11,7 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from opsweep import query
-from opsweep.analysis.explain import Earlier, Explanation, explain_all
+from opsweep.analysis.explain import Earlier, explain_all
 from opsweep.analysis.sequences import OutOfTime, Search, has_a_past, is_alike, searching, task_like
 from opsweep.analysis.shrink.simpler import Params, Simplifier
 from opsweep.analysis.signature import INACCURATE, judged_by_pcc, quote, signature
@@ -254,7 +254,7 @@ class _Judge:
         if self._holds_device:
             self.close()
         (answer,) = explain_all(self._template, self._folder, [result], self._options.device)
-        return answer.cause if isinstance(answer, Explanation) else None
+        return answer.cause
 
     def close(self) -> None:
         if self._replayer:

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from opsweep.analysis.explain import TIMEOUT, Explanation, explain_all
 from opsweep.analysis.triage.groups import Group
 from opsweep.analysis.triage.overview import Triage
-from opsweep.errors import OpsweepError
 from opsweep.isolation import Template
 from opsweep.model import Result
 from opsweep.modules import SweepFolder
@@ -25,16 +24,13 @@ def with_causes(
     timeout: float = TIMEOUT,
     may_reset: bool = True,
 ) -> Triage:
-    """For the largest `limit` groups, within about `timeout` seconds for each device.
-
-    A replay that fails leaves no cause, and its reason as the explanation.
-    """
+    """For the largest `limit` groups, within about `timeout` seconds for each device."""
     requests = Request.by_run(store)
     by_device: dict[str | None, dict[Result, None]] = {}
     for group in found.groups[:limit]:
         for each in (group.example, *(example for _, example in group.branches)):
             by_device.setdefault(requests[each.run_id].device, {})[each] = None
-    answers: dict[Result, Explanation | OpsweepError] = {}
+    answers: dict[Result, Explanation] = {}
     for device, examples in by_device.items():
         answers.update(
             zip(
@@ -47,15 +43,13 @@ def with_causes(
     return replace(found, groups=(*explained, *found.groups[limit:]))
 
 
-def _explained(group: Group, answers: dict[Result, Explanation | OpsweepError]) -> Group:
+def _explained(group: Group, answers: dict[Result, Explanation]) -> Group:
     answer = answers[group.example]
-    if isinstance(answer, OpsweepError):
-        return replace(group, explanation=str(answer))
     # Two faults with one symptom share a group, each as a branch of its rule.
     others = [
         f" Where {branch}, the cause is {other.cause}."
         for branch, example in group.branches
-        if isinstance(other := answers[example], Explanation) and other.cause != answer.cause
+        if (other := answers[example]).cause != answer.cause
     ]
     if answer.cause == "state" and not others:
         # Which vectors failed followed from their order, and so does whatever fits them.

@@ -109,7 +109,7 @@ def describe(faults: Sequence[Fault]) -> Group:
             params = ("op", *params)
     support = support_of(faults, words)
     subjects = sorted({name for fault in faults for name in _subjects(fault)})
-    does = _does(key, example)[len(subjects) > 1]
+    does = _does(key, example, failures)[len(subjects) > 1]
     if precision is None or (precision < _RELIABLE and not support.confirmed):
         does = re.sub(r"^(is |are )?", r"\g<0>sometimes ", does)
     when = "" if not rule else f" when {words(rule)}" if rule.clauses else " on every vector"
@@ -146,7 +146,7 @@ def _subjects(fault: Fault) -> list[str]:
     return [leaf if op == UNSET else op for op in ops]
 
 
-def _does(key: Signature, example: Result) -> tuple[str, str]:
+def _does(key: Signature, example: Result, failures: Sequence[Result]) -> tuple[str, str]:
     """What goes wrong, said of one op and of several."""
     if key.kind == "timeout":
         return "hangs", "hang"
@@ -160,7 +160,8 @@ def _does(key: Signature, example: Result) -> tuple[str, str]:
         return f"fails with {said}", f"fail with {said}"
     if failure.returned:
         return f"returns {failure.returned}, not a tensor", f"return {failure.returned}, not a tensor"
-    if failure.symptom == "inaccurate" and judged_by_pcc(example):
+    inaccurate = (each for each in failures if each.failure and each.failure.symptom == "inaccurate")
+    if failure.symptom == "inaccurate" and all(map(judged_by_pcc, inaccurate)):
         return "has low PCC", "have low PCC"
     return _DOES[failure.symptom]
 

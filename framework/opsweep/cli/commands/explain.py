@@ -22,8 +22,9 @@ Examples:
 def command(output_format: str, **given: Any) -> None:
     """Say where one failure's error comes from.
 
-    Replays the vector, and splits its error into rounding the inputs, rounding the output, tile padding
-    and the kernel. Of several selected failures it takes the first, and unexpected ones before XFAIL.
+    Replays the vector, and splits its error into rounding the inputs, rounding the output, tile padding,
+    arithmetic and the kernel. Without evidence for a cause it says `unknown`, and what is known. Of several
+    selected failures it takes the first, and unexpected ones before XFAIL.
     """
     record = opsweep.explain(**given).record()
 
@@ -71,5 +72,17 @@ def _show_elements(title: str, elements: list[dict[str, Any]]) -> None:
     from opsweep.cli.output import print_table
 
     click.echo(f"\n{title}")
-    rows = [each["inputs"] | each | {"index": str(list(each["index"]))} for each in elements]
-    print_table(rows, ["index", *elements[0]["inputs"], "expected", "perfect", "got"])
+    # An input may have the name of another column.
+    names = {f"input {name}": name for each in elements for name in (*each["inputs"], *each["regions"])}
+    rows = [
+        each
+        | {"index": str(list(each["index"]))}
+        | {f"input {name}": value for name, value in each["inputs"].items()}
+        | {f"input {name}": _region(**region) for name, region in each["regions"].items()}
+        for each in elements
+    ]
+    print_table(rows, {"index": "index"} | names | {name: name for name in ("expected", "perfect", "got")})
+
+
+def _region(index: str, size: int, low: float, high: float) -> str:
+    return f"{index} {low:.6g}" if size == 1 else f"{index} {low:.3g} to {high:.3g}"

@@ -35,6 +35,7 @@ class TensixBackend(Backend):
     axes: ClassVar = {"bfp8_pack_precise": (False, True)}
     layouts = ("tile", "row_major", "contiguous")
     holds_state = False
+    runs_kernels = False
     variables = ("TT*", "ARCH_NAME", "WH_ARCH_YAML")
     usual_axes: ClassVar = {"dtype": ("bfloat16", "float32", "bfloat8_b"), "layout": ("tile", "row_major")}
     usual_integers = ("int32", "uint32", "uint16")

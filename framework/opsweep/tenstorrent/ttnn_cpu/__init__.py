@@ -26,11 +26,14 @@ _FROM_TTNN = re.compile(
 class TtnnCpuBackend(TtnnBackend):
     name = "ttnn-cpu"
     holds_state = False
+    runs_kernels = False
     description = "TT-NN's host tensors and golden functions: what a perfect kernel would score"
 
     def __init__(self, options: BackendOptions | None = None) -> None:
         super().__init__(options)
         self.effects: frozenset[Source] = frozenset(get_args(Source))
+        self.steps: dict[str, int] | None = {}
+        """The composite ops that have run, with their number of steps. None while each op is one step."""
         self.computed = False
         """Whether a golden function has stood in for an op in this vector."""
         self._gap = ""
@@ -68,8 +71,12 @@ class TtnnCpuBackend(TtnnBackend):
 
         stand_ins().backend = self
 
-    def model_only(self, sources: frozenset[Source]) -> None:
-        self.effects = sources
+    def model_only(self, sources: frozenset[Source], fused: bool = False) -> None:
+        self.effects, self.steps = sources, None if fused else {}
+
+    def composites(self) -> str:
+        built = " and ".join(f"{name} from {count} steps" for name, count in (self.steps or {}).items())
+        return built and f"TT-NN builds {built}, and stores each"
 
     def note_gap(self, reason: str) -> Unsupported:
         """The error for what can't be done here. The vector is NOT_RUN even if its module catches it."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ import ttnn
 from opsweep.errors import Unsupported
 from opsweep.formats import BLOCK, quantize
 from opsweep.tenstorrent.ttnn_cpu.arguments import Parameter, bind, call_golden, is_used
+from opsweep.tenstorrent.ttnn_cpu.composites import in_steps
 from opsweep.tenstorrent.ttnn_cpu.references import OUTPUT_LAYOUTS, REFERENCES
 from opsweep.tenstorrent.ttnn_cpu.tensors import (
     BLOCK_FLOATS,
@@ -57,7 +58,14 @@ class _Target:
         return next((dtype for dtype in dtypes if (dtype in FLOATS) == floating), fallback)
 
 
-def compute(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], effects: Collection[str]) -> Any:
+def compute(
+    op: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    effects: Collection[str],
+    steps: dict[str, int] | None,
+) -> Any:
+    """`steps` hears of each composite op. Without it, they are computed in one step."""
     name = op.__name__.removeprefix("ttnn.")
     golden = REFERENCES.get(name) or op.golden_function
     if golden is None:
@@ -71,10 +79,19 @@ def compute(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], effects: Col
     result = evaluate(arguments)
     if result is None:
         raise Unsupported(f"the golden function of ttnn.{name} gives no result for these arguments")
-    padded = None
-    if "padding" in effects and _padding_matters(op, target):
-        padded = _on_padded_tiles(evaluate, arguments, target.operands[0].shape[-1])
-    stored = _store(result, padded, target, "output_rounding" in effects)
+    several, built, padded = isinstance(result, list | tuple), None, None
+    if steps is not None and "output_rounding" in effects:
+        built = in_steps(name, arguments, list(result) if several else [result], "padding" in effects)
+    if built and steps is not None:
+        steps[name] = built[1]
+        outputs = [
+            _store(each, None, replace(target, dtype=target.dtype or dtype), True) for each, dtype in built[0]
+        ]
+        stored = outputs if several else outputs[0]
+    else:
+        if "padding" in effects and _padding_matters(op, target):
+            padded = _on_padded_tiles(evaluate, arguments, target.operands[0].shape[-1])
+        stored = _store(result, padded, target, "output_rounding" in effects)
     if target.destination is None:
         return stored
     for old, new in zip(tensors_in(target.destination), tensors_in(stored), strict=True):

@@ -85,7 +85,7 @@ class _StandIns:
 
     def compute(self, op: Any, /, *args: Any, **kwargs: Any) -> Any:
         self.backend.computed = True
-        return compute(op, args, kwargs, self.backend.effects)
+        return compute(op, args, kwargs, self.backend.effects, self.backend.steps)
 
     def from_torch(self, tensor: Any, dtype: Any = None, **kwargs: Any) -> Any:
         host = self._from_torch(tensor, dtype, **kwargs | {"device": None})
