@@ -90,7 +90,7 @@ def test_unknown_where_no_sequence_brings_it_back(project):
     found = project.json("explain")
     assert found["cause"] == "unknown"
     assert "after the 8 vector(s) that ran before it" in found["notes"][0]
-    assert "doesn't fail as it did" in project("repro").stderr
+    assert "doesn't fail as it did" in project("repro", "--no-check").stderr
 
 
 def test_a_failure_that_comes_and_goes_is_not_state(project):

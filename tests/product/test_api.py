@@ -163,7 +163,8 @@ def test_from_a_failure_to_its_cause_and_test(here):
     assert opsweep.explain(module="off").explanation.cause == "kernel"
     shrunk = opsweep.shrink(module="off", budget=3)
     assert shrunk.result.params != shrunk.original.params and shrunk.tries <= 3
-    text, results = opsweep.reproduce("test_off.py", vector_id=shrunk.result.vector_id)
+    text, results, checked = opsweep.reproduce("test_off.py", vector_id=shrunk.result.vector_id)
+    assert [(each.outcome, each.agrees) for each in checked] == [("fails", True)]
     assert [each.vector_id for each in results] == [shrunk.result.vector_id]
     assert (here.root / "test_off.py").read_text() == text
     assert "1 failed" in here.pytest("test_off.py", status=1).stdout

@@ -32,7 +32,7 @@ def write():
             fields = vector_id("m", suite, params), 0, "catalog.torch", suite, "", params, backend, "cpu"
             result = Result("r", *fields, "FAIL_ASSERT_EXCEPTION", "mismatch", SEED, 0, message=message)
             cases.append(writer.case(Target(result)))
-        return assemble(cases)
+        return assemble(cases)[0]
 
     return source
 

@@ -71,7 +71,16 @@ def failed(tmp_path_factory):
 
 
 def test_every_kind_fails_in_a_clone_and_passes_once_fixed(failed, tmp_path):
-    failed("repro", "--skip-modules", "overflow", "--status", "FAIL,XFAIL", "-o", "tests/test_bugs.py")
+    failed(
+        "repro",
+        "--skip-modules",
+        "overflow",
+        "--status",
+        "FAIL,XFAIL",
+        "--no-check",
+        "-o",
+        "tests/test_bugs.py",
+    )
     clone = Project(tmp_path / "clone")
     shutil.copytree(failed.root, clone.root, ignore=shutil.ignore_patterns("results", "__pycache__"))
 
@@ -89,18 +98,45 @@ def test_every_kind_fails_in_a_clone_and_passes_once_fixed(failed, tmp_path):
 
 
 def test_limit_says_what_it_left_out(failed):
-    done = failed("repro", "--module-name", "own", "--limit", "2")
+    done = failed("repro", "--module-name", "own", "--limit", "2", "--no-check")
     assert done.stdout.count("def test_") == 2
     assert "--limit 0" in done.stderr
 
 
 def test_expected_failures_count_where_there_are_no_others(failed):
     report = failed("repro", "--module-name", "custom", "--issue").stdout
-    assert "```python" in report
+    assert "```python" in report and "This test was run, and fails." in report
     assert "(sweep.reference, " in report
+
+
+def test_each_test_is_run_before_it_is_handed_over(project):
+    source = """
+        import os, time, torch
+        parameters = {"s": {"op": ["neg"], "shape": [[size] for size in range(1, 6)]}}
+
+        def kernel(x):
+            if "LATER" in os.environ and len(x) in (1, 3, 4):
+                time.sleep(600 * int(os.environ["LATER"]))
+                return -x if len(x) < 4 else 1 / 0
+            return x.clone() if len(x) != 2 else torch.tensor([float("nan"), -x[1]])
+    """
+    project.sweep("m", source)
+    project("run", "--workers", "1", status=1)
+    later = Project(project.root, {"LATER": "0"})
+    said = later("repro", "-o", "test_bug.py", status=1).stderr
+    assert "ran 5 tests: 2 passed, 2 failed, 1 failed in another way" in said
+    assert "passes, so it doesn't show the failure" in said and "but with ZeroDivisionError" in said
+    stored = project.json("query", "failures", "--where", "shape=[2]")[0]
+    shown = project.pytest("test_bug.py", "-k", stored["vector_id"][:8], status=1).stdout
+    assert f"(PCC {stored['pcc']}): {stored['message'].partition(' (')[0]}" in shown
+    later.env["LATER"] = "1"
+    said = later("repro", "--where", "shape=[1]", "--timeout", "1").stderr
+    assert "did not run 1 test: there was no time left" in said
 
 
 def test_refusals(failed):
     assert "no failure matches" in failed.error("repro", "--module-name", "fine")
-    assert "holds something else" in failed.error("repro", "--module-name", "own", "-o", "sweeps/fine.py")
+    assert "holds something else" in failed.error(
+        "repro", "--module-name", "own", "--no-check", "-o", "sweeps/fine.py"
+    )
     assert "parameters" in (failed.root / "sweeps/fine.py").read_text()

@@ -1,5 +1,7 @@
 """A bug report in Markdown: the rule, the cause, the environment and a unit test."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from opsweep.analysis.markdown import block, table, text
@@ -10,13 +12,21 @@ from opsweep.errors import InputError
 from opsweep.isolation import Template
 from opsweep.model import Result, Run, Selection
 from opsweep.modules import SweepFolder
+from opsweep.repro.check import Checked
 from opsweep.store import Filter, Store
 from opsweep.values import plain, show
 
 _TRACE_LINES = 30
 
 
-def write_issue(store: Store, template: Template, folder: SweepFolder, failure: Result, test: str) -> str:
+def write_issue(
+    store: Store,
+    template: Template,
+    folder: SweepFolder,
+    failure: Result,
+    test: str,
+    checked: Sequence[Checked] = (),
+) -> str:
     """The report on one failure and the others of its group. `test` is the source of its unit test."""
     if not failure.failed:
         raise InputError(f"vector {failure.vector_id} is {failure.status}, so there is no bug to report")
@@ -30,14 +40,14 @@ def write_issue(store: Store, template: Template, folder: SweepFolder, failure: 
             last_lines and f"<details><summary>Traceback</summary>\n\n{block(last_lines)}\n\n</details>",
         ],
         "When": _when(group),
-        "Cause": [
-            f"**{group.cause}**. {text(group.explanation)}"
-            if group.cause
-            else text(f"Not known: {group.explanation}")
-        ],
+        "Cause": [f"**{group.cause}**. {text(group.explanation)}"],
         "Example": [table(["parameter", "value"], [*params, ["data seed", str(failure.data_seed)]])],
         "Environment": [table(["what", "value"], _environment(failure, run))],
-        "Unit test": ["Save it as `test_bug.py` and run `pytest test_bug.py`.", block(test, "python")],
+        "Unit test": [
+            "Save it as `test_bug.py` and run `pytest test_bug.py`.",
+            *(text(f"This test {each.ending}.") for each in checked),
+            block(test, "python"),
+        ],
     }
     parts = [part for name, body in sections.items() for part in (f"## {name}", *filter(None, body))]
     return "\n\n".join([f"# {text(group.title)}", *parts]) + "\n"

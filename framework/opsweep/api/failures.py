@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import logging
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opsweep.api.arguments import Place, ResultFilter, check_above, selected_results
 from opsweep.credentials import hide_secrets
-from opsweep.errors import InputError
+from opsweep.errors import InfrastructureError, InputError
 from opsweep.isolation import Template
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from opsweep.analysis.shrink import Shrunk
     from opsweep.analysis.triage import Triage
     from opsweep.model import Result, Selection
+    from opsweep.repro.check import Checked
     from opsweep.store import Store
 
 log = logging.getLogger("opsweep")
@@ -41,6 +42,12 @@ class Explained(NamedTuple):
 class Reproduced(NamedTuple):
     text: str
     results: list[Result]
+    checked: list[Checked]
+    """What came of running each test."""
+
+    @property
+    def exit_status(self) -> int:
+        return int(any(each.agrees is False for each in self.checked))
 
 
 def triage(
@@ -93,11 +100,15 @@ def explain(
     check_above(0, timeout=timeout)
     with Template() as template:
         from opsweep.analysis.explain import explain
+        from opsweep.backends import BackendOptions, get_backend
         from opsweep.modules import find_folder
         from opsweep.runner import Request
 
         with selected_results(store, selected) as (opened, selection):
-            failure = first_failure(opened, selection, "explain")
+            failure = _failure_or_mistake(opened, selection)
+            with suppress(InfrastructureError):  # A misspelt device is an error, and a missing one isn't.
+                if device:
+                    get_backend(failure.backend, BackendOptions(device)).devices()
             device = device or Request.by_run(opened)[failure.run_id].device
             return Explained(
                 failure, explain(template, find_folder(sweeps), failure, device, timeout, opened)
@@ -131,17 +142,24 @@ def reproduce(
     *,
     limit: int = 100,
     issue: bool = False,
+    check: bool = True,
+    timeout: float = 120,
     sweeps: Place = None,
     store: Place = None,
     **selected: Unpack[ResultFilter],
 ) -> Reproduced:
-    """A pytest file for the selected failures, or with `issue` a bug report. `output` saves it."""
+    """A pytest file for the selected failures, or with `issue` a bug report. `output` saves it.
+
+    `check` runs the tests first, for about `timeout` seconds at most.
+    """
     check_above(-1, limit=limit)
+    check_above(0, timeout=timeout)
     with Template() as template, selected_results(store, selected) as (opened, selection):
         from opsweep.analysis.failures import find_failures
         from opsweep.analysis.sequences import sequences_for
         from opsweep.modules import find_folder
         from opsweep.repro import write_repro
+        from opsweep.repro.check import check_repro
         from opsweep.runner import Request
 
         failures = find_failures(
@@ -154,17 +172,21 @@ def reproduce(
         before, doubts = sequences_for(opened, template, folder, failures, _SEARCH_SECONDS)
         for doubt in doubts:
             log.warning(hide_secrets(doubt))
+        requests = Request.by_run(opened)
         repro = write_repro(
-            failures, folder, requests=Request.by_run(opened), before=before, beside=beside, template=template
+            failures, folder, requests=requests, before=before, beside=beside, template=template
         )
-        text = repro.source
+        text, checked = repro.source, check_repro(repro, template, folder, requests, timeout) if check else []
+        for each in checked:
+            if each.agrees is False:
+                log.warning(f"{each.test} {each.ending}.")
         if issue:
             from opsweep.analysis.issue import write_issue
 
-            text = write_issue(opened, template, folder, failures[0], text)
+            text = write_issue(opened, template, folder, failures[0], text, checked)
     if output:
         _save(Path(output), text)
-    return Reproduced(text, failures)
+    return Reproduced(text, failures, checked)
 
 
 def first_failure(store: Store, selection: Selection, verb: str) -> Result:
@@ -174,6 +196,21 @@ def first_failure(store: Store, selection: Selection, verb: str) -> Result:
     if others:
         log.warning(f"Several failures match. This is {failure.vector_id}; --vector-id picks another.")
     return failure
+
+
+def _failure_or_mistake(store: Store, selection: Selection) -> Result:
+    """Where nothing failed, a vector that its own module kept from running."""
+    from msgspec.structs import replace
+
+    from opsweep import query
+
+    try:
+        return first_failure(store, selection, "explain")
+    except InputError:
+        if "module" in (selection.kinds or ["module"]):
+            for result in query.results(store, replace(selection, kinds=("module",)), 1):
+                return result
+        raise
 
 
 def _save(path: Path, text: str) -> None:

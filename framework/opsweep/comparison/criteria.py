@@ -72,6 +72,11 @@ def _is_number(value: object) -> bool:
     return isinstance(value, (float, Real)) and not isinstance(value, bool)
 
 
+def recorded_pcc(pcc: float | None, misplaced: int) -> float | None:
+    """A good PCC of the finite elements must not hide a wrong NaN or infinity."""
+    return 0.0 if misplaced and (pcc is None or pcc >= 0.99) else pcc
+
+
 def failed_checks(found: Any, criteria: Criteria, is_float: bool) -> list[Any]:
     """The checks that a measured output fails. It passes if there are none."""
     failed = []

@@ -48,7 +48,7 @@ def describe(check: Check, scene: Scene, found: Measurement) -> str:
 
 def _low_pcc(scene: Scene, found: Measurement, limit: float) -> str:
     text = f"PCC {pcc_text(found.pcc)} over {found.finite:,} elements is under the limit of {limit:g}"
-    if found.floor_pcc is None or found.floor_pcc < limit:
+    if not found.misplaced and (found.floor_pcc is None or found.floor_pcc < limit):
         text += f" (so is the floor's in {scene.form}, {pcc_text(found.floor_pcc)})"
     return text if found.atol_at < 0 else f"{text}, the worst {_element(scene, found.atol_at)}"
 

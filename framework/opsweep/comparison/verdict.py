@@ -9,7 +9,7 @@ from torch import Tensor
 
 from opsweep import formats
 from opsweep.comparison import log, messages
-from opsweep.comparison.criteria import Budget, criteria_for, failed_checks
+from opsweep.comparison.criteria import Budget, criteria_for, failed_checks, recorded_pcc
 from opsweep.comparison.measurement import Measurement, measure
 from opsweep.comparison.scene import Scene
 from opsweep.errors import InputError
@@ -121,7 +121,8 @@ def judge(scene: Scene, found: Measurement | None = None) -> Comparison:
         limits.append(f"{found.lost_nans:,} NaN became infinite, a known limit of {scene.form} on the device")
     if found.size and not (found.finite or failed):
         limits.append(f"limited by {scene.form}: no element of the result is finite")
-    if found.reference_varies and (found.floor_pcc is None or found.floor_pcc < POOR_FLOOR):
+    # The floor's PCC leaves out the elements that this result spoils, so then it isn't a perfect kernel's.
+    if found.reference_varies and not found.misplaced and (found.floor_pcc or 0) < POOR_FLOOR:
         best = messages.pcc_text(found.floor_pcc)
         limits.append(f"limited by {scene.form}: a perfect kernel's PCC is {best}")
     message = "; ".join(faults + limits)
@@ -131,8 +132,7 @@ def judge(scene: Scene, found: Measurement | None = None) -> Comparison:
 def _figures(found: Measurement) -> tuple[float | None, float | None, float | None, float | None]:
     """PCC, ATOL, RTOL and ULP. Good figures for the finite elements must not hide a wrong NaN or infinity."""
     if found.misplaced:
-        poor = found.pcc is not None and found.pcc < POOR_FLOOR
-        return found.pcc if poor else 0.0, math.inf, math.inf, math.inf
+        return recorded_pcc(found.pcc, found.misplaced), math.inf, math.inf, math.inf
     return (found.pcc, found.atol, found.rtol, found.ulp) if found.finite else (None, None, None, None)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from opsweep.comparison.criteria import Criteria, failed_checks
+from opsweep.comparison.criteria import Criteria, failed_checks, recorded_pcc
 from opsweep.comparison.specification import measure_plainly
 from opsweep.noise.allowance import Allowance, allowances
 from opsweep.trial.outputs import as_integers, as_real, kernel_outputs, same_bits
@@ -42,10 +42,15 @@ def fault_in(actual: Tensor, expected: Tensor, rule: Rule, noise: Any = None, mo
     criteria = rule.criteria._replace(overall=rule.criteria.overall + more)
     found = measure_plainly(actual, expected, rule.rounding, criteria, 0 if noise is None else noise)
     failed = failed_checks(found, criteria, actual.is_floating_point())
-    text = f"{' and '.join(failed)} check failed (PCC {found.pcc})" if failed else ""
+    pcc = recorded_pcc(found.pcc, found.misplaced)
+    text = f"{' and '.join(failed)} check failed (PCC {pcc})" if failed else ""
+    if found.misplaced:
+        text += f": wrong NaN or infinity in {found.misplaced:,} of {actual.numel():,} elements"
     for at in map(tuple, found.wrong.nonzero()[:1].tolist() if failed else ()):
-        count = f"{int(found.wrong.sum())} of {actual.numel()} elements are wrong"
-        text += f": {count}, the first at {list(at)}: got {actual[at]}, expected {expected[at]}"
+        count = f"{int(found.wrong.sum()):,} of {actual.numel():,} elements are wrong"
+        if int(found.wrong.sum()) > found.misplaced:
+            text += f": {count}"
+        text += f", the first at {list(at)}: got {actual[at]}, expected {expected[at]}"
     return text
 
 

@@ -85,14 +85,17 @@ def _name(result: Result, params: Mapping[str, Any], taken: set[str]) -> str:
     return name
 
 
-def assemble(cases: Sequence[Case]) -> str:
+def assemble(cases: Sequence[Case]) -> tuple[str, dict[str, Result]]:
+    """The file, and the result behind each of its tests."""
     taken: set[str] = set()
-    tests = []
+    tests, results = [], {}
     for case in cases:
         params = plain(case.result.params)
         facts = " ".join(f"{name}={show(value).replace(', ', ',')}" for name, value in params.items())
         written_out = any(line.startswith(("params", "replay")) for line in case.body)
-        tests.append(_function(case, _name(case.result, params, taken), "" if written_out else facts))
+        name = _name(case.result, params, taken)
+        tests.append(_function(case, name, "" if written_out else facts))
+        results[f"test_{name}"] = case.result
 
     def gathered(field: str) -> list[str]:
         return list(dict.fromkeys(text.strip() for case in cases for text in getattr(case, field) if text))
@@ -113,4 +116,5 @@ def assemble(cases: Sequence[Case]) -> str:
         *gathered("constants"),
     ]
     helpers = gathered("helpers")
-    return "\n\n\n".join(["\n\n".join(filter(None, top)), *gathered("definitions"), *tests, *helpers]) + "\n"
+    parts = ["\n\n".join(filter(None, top)), *gathered("definitions"), *tests, *helpers]
+    return "\n\n\n".join(parts) + "\n", results

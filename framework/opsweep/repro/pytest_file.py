@@ -17,6 +17,8 @@ from opsweep.runner import Request
 
 class Repro(Struct, frozen=True):
     source: str
+    tests: dict[str, Result]
+    """By the name of its test."""
 
 
 def write_repro(
@@ -55,4 +57,4 @@ def write_repro(
                     f"a repro must run the kernel that failed, but module {module} can't be loaded: {error}\n"
                     "repair it, or name its folder with --sweeps"
                 ) from None
-    return Repro(assemble(cases))
+    return Repro(*assemble(cases))
