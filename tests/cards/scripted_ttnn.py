@@ -3,9 +3,11 @@
 import os
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 HERE = Path(__file__).parent
 bfloat16 = TILE_LAYOUT = None
+unread = []
 
 
 class MeshDevice:
@@ -54,7 +56,17 @@ def get_device_tensors(tensor):
     return [tensor]
 
 
+def ReadDeviceProfiler(device):
+    pass
+
+
+def get_latest_programs_perf_data():
+    programs, unread[:] = list(unread), []
+    return {0: programs}
+
+
 def add(a, b):
+    unread.append(SimpleNamespace(program_analyses_results={"ns": SimpleNamespace(duration=5)}))
     if state() == "stuck":
         time.sleep(600)
     if state() == "full":

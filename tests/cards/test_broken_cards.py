@@ -16,7 +16,7 @@ from opsweep.modules import find_folder
 from opsweep.runner import Job, Pool
 from opsweep.runner.pool import places_for
 from opsweep.tenstorrent.ttnn import TtnnBackend, cards
-from opsweep.values import dumps
+from opsweep.values import dumps, loads
 
 MODULE = """
 import os, shutil, ttnn
@@ -62,9 +62,13 @@ class Machine:
     def log(self, name):
         return (self.root / name).read_text().splitlines() if (self.root / name).exists() else []
 
-    def run(self, *does, suite="s", device="1"):
-        job = Job(find_folder(self.root / "sweeps"), "ttnn", BackendOptions(device), preload=("torch",))
-        tasks = [Task(Vector(f"{at:016x}", "m", suite, dumps({"does": it})), 0) for at, it in enumerate(does)]
+    def run(self, *does, suite="s", device="1", module="m", **options):
+        job = Job(
+            find_folder(self.root / "sweeps"), "ttnn", BackendOptions(device, **options), preload=("torch",)
+        )
+        tasks = [
+            Task(Vector(f"{at:016x}", module, suite, dumps({"does": it})), 0) for at, it in enumerate(does)
+        ]
         with closing(Pool(job, self.template, 1)) as pool:
             self.results = sorted(chain(*pool.run(tasks)), key=lambda each: each.vector_id)
         return [(each.status, each.kind) for each in self.results]
@@ -76,6 +80,9 @@ def _installed(tmp_path_factory):
     shutil.copy(Path(__file__).with_name("scripted_ttnn.py"), root / "ttnn.py")
     (root / "sweeps").mkdir()
     (root / "sweeps/m.py").write_text(MODULE)
+    (root / "sweeps/own.py").write_text(
+        f"{MODULE}def mesh_device_fixture(): yield ttnn.open_device(0), 'own'"
+    )
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("TT_")]:
             patch.delenv(name)
@@ -182,6 +189,20 @@ def test_a_failure_on_a_sound_card_stands_and_costs_no_reset(machine):
     failed = ("FAIL_ASSERT_EXCEPTION", "mismatch")
     assert machine.run("", "False, 'no'", "ttnn.fall('full')") == [PASS, failed, failed]
     assert (machine.log("resets"), machine.log("opened")) == ([], ["1"])
+
+
+def test_the_check_is_no_part_of_a_vectors_device_time(machine):
+    adds = "ttnn.add(1, 1) == 2, ''"
+    machine.run(adds, "False, ''", adds, device_perf=True)
+    assert [loads(each.extra)["device_perf"] for each in machine.results[::2]] == [{"ns": 5}] * 2
+
+
+@pytest.mark.parametrize(("error", "resets"), [("NOC0 is hung", 1), ("sfpi not found", 0)])
+def test_a_modules_fixture_gets_a_reset_only_for_an_error_of_the_card(machine, error, resets):
+    (machine.root / "state").write_text(f"refuses: {error}")
+    assert machine.run("", module="own") == [PASS if resets else DOWN]
+    assert len(machine.log("resets")) == resets
+    assert resets or "is missing. Install" in machine.results[0].message
 
 
 def test_what_the_simulator_will_not_do_is_not_the_ops_crash(machine, monkeypatch):

@@ -50,3 +50,31 @@ def test_two_simulators_run_side_by_side(project):
         project.sweep(name, MODULE % ["first", "second", "third"])
     project("run", "--workers", "2")
     assert [row["status"] for row in details(project).values()] == ["PASS"] * 6
+
+
+def test_a_mesh_is_checked_and_a_full_l1_is_no_broken_device(project):
+    project.sweep(
+        "m",
+        """
+        import ttnn
+
+        backend = "ttnn"
+        parameters = {"s": {"does": ["fail", "again", "fill"]}}
+
+        def mesh_device_fixture():
+            mesh = ttnn.open_mesh_device(ttnn.MeshShape(1, 1))
+            yield mesh, "one chip"
+            ttnn.close_mesh_device(mesh)
+
+        def run(does, *, device):
+            held, checks = [], device.num_program_cache_entries()
+            while does == "fill":
+                form = ttnn.bfloat16, ttnn.TILE_LAYOUT
+                held.append(ttnn.empty([32, 3200], *form, device, ttnn.L1_MEMORY_CONFIG))
+            return False, f"{checks} checked"
+        """,
+    )
+    project("run", "--workers", "1", status=1)
+    rows = details(project)
+    assert rows["m", "fill"]["status"] == "FAIL_L1_OUT_OF_MEM"
+    assert (rows["m", "again"]["kind"], rows["m", "again"]["message"]) == ("mismatch", "1 checked")

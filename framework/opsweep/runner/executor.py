@@ -10,7 +10,6 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from enum import IntEnum
 from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
@@ -21,13 +20,14 @@ from msgspec.structs import replace
 from opsweep.backends import BackendOptions, get_backend
 from opsweep.comparison.log import FailureLog
 from opsweep.errors import ConfigurationError, InfrastructureError, InputError, OpsweepError, Unsupported
-from opsweep.model import PASSES, Failure, Kind, Outcome, Result, Task
-from opsweep.model.failure import Phase, Symptom
+from opsweep.model import PASSES, Failure, Outcome, Result, Task
+from opsweep.model.failure import Phase
 from opsweep.model.outcome import in_call
 from opsweep.modules import Sweep, SweepFolder, load_sweep, seed_everything
 from opsweep.modules.forks import ForkGuard
 from opsweep.modules.loading import DEFAULT_TIMEOUT, enter
 from opsweep.modules.process_state import restored_state
+from opsweep.runner.activity import ACTIVITIES, Activity, outside_the_kernel
 from opsweep.runner.blame import is_missing_code, is_opsweeps, is_the_sweeps, passed_through_the_sweep
 from opsweep.runner.job import Job
 from opsweep.runner.returns import read_return
@@ -40,53 +40,15 @@ _NO_MODULE = Sweep("", ModuleType("none"), {}, Objects(), DEFAULT_TIMEOUT, None)
 """For a vector that names a catalog op, and so needs none."""
 
 
-class Activity(IntEnum):
-    IDLE = 0
-    MODULE = 1
-    """Importing a module, or opening its own device fixture."""
-    DEVICE = 2
-    INPUTS = 3
-    REFERENCE = 4
-    KERNEL = 5
-    """The op, or the whole of a module's own `run`. Only this has the vector's timeout."""
-    JUDGING = 6
-    CHECKING = 7
-    """Checking the device after a failure."""
-
-
-_PHASES: dict[Activity, Phase] = {
-    Activity.INPUTS: "inputs",
-    Activity.REFERENCE: "reference",
-    Activity.KERNEL: "kernel",
-    Activity.JUDGING: "judging",
-}
-_ACTIVITIES = {phase: activity for activity, phase in _PHASES.items()}
-
-
-def outside_the_kernel(
-    activity: Activity, symptom: Symptom, what: str, trace: str, blamed: bool = False
-) -> Outcome:
-    """The outcome of a vector that went wrong before or after its kernel ran, which says nothing of the op.
-
-    What goes wrong while judging is opsweep's own failure, unless the module is `blamed` for it.
-    """
-    if activity is Activity.CHECKING:
-        return Outcome("NOT_RUN", "infrastructure", f"the device failed its check: {what}", trace)
-    doing = {Activity.INPUTS: "making the inputs", Activity.REFERENCE: "the reference"}.get(
-        activity, "judging"
-    )
-    kind: Kind = "infrastructure" if activity is Activity.JUDGING and not blamed else "module"
-    return Outcome(
-        "NOT_RUN", kind, f"{doing} failed: {what}", trace, failure=Failure(symptom, phase=_PHASES[activity])
-    )
-
-
 class SetupFailed(InfrastructureError):
-    """The vector never started. If that is `lasting`, no reset would help."""
+    """The vector never started."""
 
-    def __init__(self, message: str, activity: Activity = Activity.DEVICE, lasting: bool = False) -> None:
+    def __init__(
+        self, message: str, activity: Activity = Activity.DEVICE, cause: Exception | None = None
+    ) -> None:
         super().__init__(message)
-        self.activity, self.lasting = activity, lasting
+        self.activity, self.is_lasting = activity, isinstance(cause, ConfigurationError)
+        self.needs_reset = isinstance(cause, InfrastructureError) and not self.is_lasting
 
 
 class Executor:
@@ -244,8 +206,7 @@ class Executor:
         except Unsupported:
             raise
         except Exception as error:
-            lasting = isinstance(error, ConfigurationError)
-            raise SetupFailed(f"{failure}: {_describe(error)}", activity, lasting) from error
+            raise SetupFailed(f"{failure}: {_describe(error)}", activity, error) from error
 
     def _attempt(self, sweep: Sweep, task: Task, calls: tuple[int, ...] | None) -> Outcome:
         """Without `calls` there is one, and no guards, for its time."""
@@ -264,7 +225,7 @@ class Executor:
 
     def _enter(self, phase: Phase) -> None:
         self._guard.end_a_fork()
-        self._activity, seconds = _ACTIVITIES[phase], self._timeout
+        self._activity, seconds = ACTIVITIES[phase], self._timeout
         if phase != "kernel":
             # A float64 reference is far slower than its kernel, and judging may run it some twenty times.
             seconds = max(SETUP_TIMEOUT, 10 * seconds) * (30 if phase == "judging" else 1)

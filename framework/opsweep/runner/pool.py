@@ -15,9 +15,10 @@ from opsweep.errors import InfrastructureError, InputError
 from opsweep.isolation import Template, cpu_count, thread_limits, threads_for_each
 from opsweep.model import Outcome, Result, Task
 from opsweep.model.outcome import in_call
+from opsweep.runner.activity import Activity, outside_the_kernel
 from opsweep.runner.backlog import Backlog
 from opsweep.runner.compilers import compiling
-from opsweep.runner.executor import SETUP_TIMEOUT, Activity, SetupFailed, outside_the_kernel
+from opsweep.runner.executor import SETUP_TIMEOUT, SetupFailed
 from opsweep.runner.job import Job
 from opsweep.runner.worker import Signal
 from opsweep.runner.worker_handle import MAX_BATCH, Seat, Worker
@@ -160,6 +161,7 @@ class Pool:
         for answer in answers:
             if isinstance(answer, SetupFailed):
                 self._setup_failed(seat, worker.pending[0], answer)
+                worker.needs_reset = answer.needs_reset
             elif answer is Signal.BROKEN:
                 worker.needs_reset = True
                 if worker.last and worker.last.kind == "infrastructure":  # resets may never mend it
@@ -210,7 +212,7 @@ class Pool:
     def _setup_failed(self, seat: Seat, task: Task, failure: SetupFailed) -> None:
         if failure.activity is Activity.DEVICE:
             self._strike(seat, str(failure))
-            if failure.lasting:
+            if failure.is_lasting:
                 seat.retired = seat.misconfigured = True
             return
         self._module_failures[task.vector.module] += 1

@@ -15,7 +15,8 @@ from msgspec.structs import astuple
 
 from opsweep.isolation import Link
 from opsweep.model import Task, Vector
-from opsweep.runner.executor import SETUP_TIMEOUT, Activity, Executor, SetupFailed
+from opsweep.runner.activity import Activity
+from opsweep.runner.executor import SETUP_TIMEOUT, Executor, SetupFailed
 
 DEADLINE, ALLOWED, ACTIVITY, SERIAL, CALL, PID = range(6)
 """The numbers in shared memory. SERIAL counts the tasks that this worker has begun."""

@@ -11,7 +11,7 @@ from opsweep.isolation import Child
 from opsweep.isolation.child import STACK_SIGNAL
 from opsweep.model import Result, Task
 from opsweep.runner import compilers
-from opsweep.runner.executor import Activity
+from opsweep.runner.activity import Activity
 from opsweep.runner.worker import ACTIVITY, ALLOWED, CALL, DEADLINE, PID, SERIAL
 
 MAX_BATCH = 2000

@@ -119,7 +119,7 @@ class TtnnBackend(Backend):
             return
         if simulator.in_use() or not cards.without_hardware():  # a mock cluster computes nothing
             try:
-                health.check(device)
+                self._check(device)
                 self._is_checked = True
             except ConfigurationError:
                 if device is self._own_device:  # a fixture may set one up so that it refuses a plain op
@@ -130,7 +130,12 @@ class TtnnBackend(Backend):
         if self._lost:
             raise InfrastructureError("TT-NN has lost it")
         if self._is_checked:
-            health.check(device)
+            self._check(device)
+
+    def _check(self, device: Any) -> None:
+        health.check(device)
+        if self.options.device_perf:
+            profiler.discard(device)
 
     def check(self, plan: Plan) -> None:
         Program(plan)

@@ -1,6 +1,7 @@
 """`--device-perf`: each vector's time on the device, from TT-NN's profiler."""
 
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,13 +13,14 @@ ENVIRONMENT = {
     "TT_METAL_PROFILER_MID_RUN_DUMP": "1",
     "TT_METAL_PROFILER_CPP_POST_PROCESS": "1",
 }
+_UNREADABLE = (AttributeError, RuntimeError, TypeError)
 
 
 def with_durations(outcome: Outcome, device: Any) -> Outcome:
     """The profiler is read after a failure too, or its programs would count towards the next vector."""
     try:
         durations, why_not = _read(device), "the profiler recorded no program"
-    except (AttributeError, RuntimeError, TypeError) as error:
+    except _UNREADABLE as error:
         durations, why_not = (
             {},
             f"the profiler can't be read: {str(error).partition('backtrace:')[0].strip()}",
@@ -28,6 +30,12 @@ def with_durations(outcome: Outcome, device: Any) -> Outcome:
     if not durations:
         return replace(outcome, status="FAIL_UNSUPPORTED_DEVICE_PERF", kind="exception", message=why_not)
     return replace(outcome, extra={**(outcome.extra or {}), "device_perf": durations})
+
+
+def discard(device: Any) -> None:
+    """Keep the programs so far out of the next vector's time."""
+    with suppress(*_UNREADABLE):
+        _read(device)
 
 
 def _read(device: Any) -> dict[str, int]:
