@@ -127,7 +127,8 @@ def _after_search(result: Result, answer: Explanation, finding: Finding) -> Expl
             return replace(answer, summary="Run alone, it fails as on record only now and then.")
         return replace(answer, reproduced=True)
     if finding.earlier is None:
-        return replace(conclusions.disagreeing(result, finding.alone), notes=notes)
+        found = conclusions.disagreeing(result, finding.alone)
+        return replace(found, perfect_kernel_passes=answer.perfect_kernel_passes, notes=notes)
     tasks = finding.earlier or (Task(result.vector, result.data_seed or 0),)
     sequence = tuple(map(Earlier.of, tasks))
     if not finding.earlier:
