@@ -110,7 +110,8 @@ def describe(faults: Sequence[Fault]) -> Group:
     support = support_of(faults, words)
     subjects = sorted({name for fault in faults for name in _subjects(fault)})
     does = _does(key, example, failures)[len(subjects) > 1]
-    if precision is None or (precision < _RELIABLE and not support.confirmed):
+    is_scattered = precision is None and sum(len(fault.failing) for fault in faults) > 1
+    if is_scattered or (precision is not None and precision < _RELIABLE and not support.confirmed):
         does = re.sub(r"^(is |are )?", r"\g<0>sometimes ", does)
     when = "" if not rule else f" when {words(rule)}" if rule.clauses else " on every vector"
     branches = [Rule.of([each], False) for each in rule.clauses] if rule and not rule.conjunctive else []
