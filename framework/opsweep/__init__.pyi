@@ -37,5 +37,6 @@ from .inputs import special as special
 from .inputs.draw import draw_tensor as draw_tensor
 from .model import Comparison as Comparison
 from .model import Result as Result
+from .tenstorrent.matrix_unit import tensix_matmul as tensix_matmul
 
 __version__: str

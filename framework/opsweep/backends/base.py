@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import Struct
@@ -98,14 +99,19 @@ class Backend(ABC):
     description: ClassVar[str]
     libraries: ClassVar[tuple[str, ...]] = ("torch",)
     """The libraries under test. Runs record their versions, and workers start with them imported."""
-    axes: ClassVar[Mapping[str, tuple[Any, ...]]] = {}
-    """The backend's own axes, each with the values that it takes. They arrive in `Call.options`."""
+    axes: ClassVar[Mapping[str, tuple[Any, ...] | Callable[[Any], Any]]] = {}
+    """The backend's own axes. Each has its values, or a function that raises `InputError` for a wrong one.
+
+    They arrive in `Call.options`, unless they are None.
+    """
     layouts: ClassVar[tuple[str, ...]] = ()
     """The names that it gives the `layout` axis."""
     variables: ClassVar[tuple[str, ...]] = ()
     """The environment variables that a vector's `env` may set. A `*` stands for any letters."""
     usual_axes: ClassVar[Mapping[str, tuple[str, ...]]] = {"dtype": ("float32", "bfloat16", "float16")}
     """What the default sweep tries."""
+    padding_axes: ClassVar[Mapping[str, tuple[int, ...]]] = {}
+    """Its axes for what lies around a ragged tensor, with the values that the default sweep tries."""
     usual_integers: ClassVar[tuple[str, ...]] = ("int32", "int64", "uint8")
     follows_any_operand: ClassVar[bool] = False
     """Whether a result of operands in several dtypes may have any of them."""
@@ -219,6 +225,13 @@ class Backend(ABC):
     def budget(self, plan: Plan) -> Budget:
         """How far above the floor a sound kernel's error can be here."""
         return plan.budget
+
+    def hardware_step(self, plan: Plan) -> partial[Any] | None:
+        """Where the hardware is coarser than float32: how it runs a step of the reference, for the noise.
+
+        It is called as `(op, args, kwargs, noise)`. A repro carries it, without keywords that are functions.
+        """
+        return None
 
     def classify(self, message: str) -> Status:
         """The status for an exception with this text."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import count, cycle, permutations
+from itertools import count, cycle, permutations, product
 from random import Random
 from typing import Any, NamedTuple
 
@@ -124,6 +124,7 @@ class Design:
         index_dtype = max(library.usual_integers, key=lambda name: -FORMATS[name].min)
         self.contents = self._contents(values, index_dtype)
         self._empty = empty
+        self._padding = {name: each for name, each in library.padding_axes.items() if name not in self.axes}
         for name in set(_listed("mixed", mixed) if mixed else ()) - set(self.names[1:]):
             raise unknown("operand", name, self.names[1:], "in `mixed`")
         self._mixed = [at for at, name in enumerate(self.names) if name in mixed]
@@ -190,6 +191,7 @@ class Design:
             "broadcast": self.broadcast_cases(),
             "mixed": self.mixed_cases(),
             "layouts": self.layout_cases(),
+            "padding": self.padding_cases(),
             "values": [each for each in edges if each.edge not in extremes],
             "keywords": [each for each in self.keyword_cases() if each.edge not in (*extremes, *skip)],
             EXTREMES: {(each.edge, each.dtype): each for each in edges if each.edge in extremes}.values(),
@@ -246,6 +248,17 @@ class Design:
         dtypes = [name for name in self.dtypes if not FORMATS[name].is_block][:3]
         rows = _covering(laid_out, _distinct(points), dtypes)
         return self._with_flags([Case(point, dtype, None, *how) for how, point, dtype in rows])
+
+    def padding_cases(self) -> list[Case]:
+        """In a block format the padding takes part in the exponent, so there even a perfect kernel fails."""
+        points = _distinct([self.geometry.usual(2, ragged=True), self.geometry.usual(3, ragged=True)])
+        own = [FORMATS[each.dtype] for each in self.contents if each.dtype]
+        return [
+            Case(point, dtype, keywords={name: value})
+            for name, values in self._padding.items()
+            for point, dtype, value in product(points, self.dtypes, values)
+            if all(not form.is_block and form.min <= value <= form.max for form in (FORMATS[dtype], *own))
+        ]
 
     def value_cases(self) -> list[Case]:
         """Each edge, in each dtype, goes to all the operands, to the first alone, and to one other."""
@@ -326,7 +339,7 @@ class Design:
                 vector[f"{'grad' if self.names[0] == 'grad' else 'input_a'}_dtype"] = self.contents[0].dtype
             if self.op and self.op.forward:
                 vector["grad_range"] = self.op.operands[0].range
-        return vector | {name: case.keywords.get(name, each[0]) for name, each in self.axes.items()}
+        return vector | {name: each[0] for name, each in self.axes.items()} | dict(case.keywords)
 
     def _prefixes(self) -> list[str]:
         """The first operand has the plain axes, and every other overrides them."""

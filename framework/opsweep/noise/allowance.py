@@ -73,11 +73,12 @@ def allowances(
     actual: Sequence[Tensor],
     precisions: tuple[Sequence[Precision], Sequence[Precision | None], Precision],
     passes: Callable[[int, Allowance], bool],
+    hardware: Callable[..., Any] | None = None,
 ) -> list[Allowance]:
     """For each output, the first allowance with which it `passes`, or else the last.
 
     `precisions` holds each input's, each output's (None where no noise is allowed for), and the
-    arithmetic's.
+    arithmetic's. `hardware` is a backend's `hardware_step`.
     """
     stored, delivered, inside = precisions
     reference, expected = with_kernels_ties(reference, inputs, expected, actual, stored, inside)
@@ -87,7 +88,7 @@ def allowances(
         return found
     pairs = zip(delivered, expected, strict=True)
     formats = [each if each and output.is_floating_point() else inside for each, output in pairs]
-    spread = Spread(reference, inputs, expected, Survey(stored, formats, inside))
+    spread = Spread(reference, inputs, expected, Survey(stored, formats, inside), hardware)
 
     is_smooth = spread.rough or not spread.survey.jumps
     for precision in dict.fromkeys(delivered[at] or inside for at in failing):

@@ -32,7 +32,7 @@ class Noise:
     """Where it is `alike`, equal values get equal errors, as rounding gives them."""
 
     def __init__(self, seed: int, gain: float, alike: bool) -> None:
-        self.random, self.gain, self.alike = random.Random(seed), gain, alike
+        self.seed, self.random, self.gain, self.alike = seed, random.Random(seed), gain, alike
 
     def normal(self, shape: Any) -> Tensor:
         count = math.prod(shape)
@@ -86,9 +86,9 @@ class Disturbed(Steps):
     With None, no step is stored at all.
     """
 
-    def __init__(self, survey: Survey, output: Precision | None, noise: Noise) -> None:
+    def __init__(self, survey: Survey, output: Precision | None, noise: Noise, hardware: Any = None) -> None:
         super().__init__()
-        self.inside, self.noise = survey.inside, noise
+        self.inside, self.noise, self.hardware = survey.inside, noise, hardware
         self.output, self.stores = output or survey.inside, output is not None
         self.surveyed = iter(survey.steps)
         self.alone = not any(each.read and not each.exact for each in survey.steps)
@@ -110,7 +110,7 @@ class Disturbed(Steps):
             kept = 1 if step.exact and len(floats_in(*args)) > 1 else 0
             args[kept:] = [self.noise.shifted(each, share) for each in args[kept:]]
             kwargs = {name: self.noise.shifted(each, share) for name, each in kwargs.items()}
-        result = op(*args, **kwargs)
+        result = self.hardware(op, args, kwargs, self.noise) if self.hardware else op(*args, **kwargs)
         for at, each in enumerate(filter(is_wide, floats_in(result))):
             # The later elements of a scan inherit the error of the earlier ones.
             is_scan = name_of(op) in ("cumsum", "cumprod") and each.ndim > 0

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -41,8 +41,9 @@ class Spread:
         inputs: Sequence[Tensor],
         expected: Sequence[Tensor],
         survey: Survey,
+        hardware: Callable[..., Any] | None = None,
     ) -> None:
-        self.function, self.inputs, self.survey = function, inputs, survey
+        self.function, self.inputs, self.survey, self.hardware = function, inputs, survey, hardware
         self.shapes = [each.shape for each in expected]
         self.clean = attempt(lambda: survey.run(function, inputs), expected)
         self.opaque, self.rough = self.clean is None, survey.left_torch
@@ -71,7 +72,7 @@ class Spread:
             or each.operands
             for each in self.survey.steps
         )
-        return self.clean is None or not (self.rough or any(rounds))
+        return self.clean is None or not (self.rough or self.hardware or any(rounds))
 
     def deviations(self, output: Precision | None, seed: int, gain: float) -> list[Tensor] | None:
         """How far each element is off in one run. None if the noise made the reference raise."""
@@ -89,7 +90,7 @@ class Spread:
             inputs = [
                 noise.scaled(each, share(precision)) if is_wide(each) else each for each, precision in pairs
             ]
-        mode = nullcontext() if self.opaque else Disturbed(self.survey, output, noise)
+        mode = nullcontext() if self.opaque else Disturbed(self.survey, output, noise, self.hardware)
         if (outputs := attempt(lambda: run_plainly(self.function, inputs, mode), self.clean)) is None:
             return None
         found = [got.double() - clean.double() for got, clean in zip(outputs, self.clean, strict=True)]

@@ -72,6 +72,7 @@ def assert_sound(
     rules: Sequence[list[Rule]],
     precisions: Any,
     canonical: Callable[..., list[Tensor]] = lambda outputs, *_inputs: outputs,
+    hardware: Callable[..., Any] | None = None,
 ) -> None:
     """As `assert_close`, allowing for the noise of a sound kernel, which is derived from the reference."""
     __tracebackhide__ = True
@@ -89,6 +90,7 @@ def assert_sound(
         actual,
         (precisions[0], [rule.precision for rule in chosen], precisions[1]),
         lambda at, each: not fault(at, each),
+        hardware,
     )
     fail_on([fault(at, each) for at, each in enumerate(allowed)])
 

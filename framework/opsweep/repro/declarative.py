@@ -149,6 +149,8 @@ def write_verdict(case: Case, call: Call, backend: Backend) -> None:
             _precisions(case, *precisions),
             *_canonical(case, call),
         ]
+        if hardware := backend.hardware_step(call):
+            arguments.append(f"hardware={_partial(case, hardware)}")
         check = statement(case.uses(assertions.assert_sound), arguments)
     else:
         check = statement(
@@ -170,6 +172,8 @@ def _needs_noise(call: Call, backend: Backend, expected: list[Tensor], precision
         return True
     if backend.budget(call).worst < 1:
         return False
+    if backend.hardware_step(call):
+        return True
     survey = Survey(precisions[0], [precisions[1]] * len(expected), precisions[1])
     return not Spread(expectation.reference_function(call), call.exact_inputs(), expected, survey).is_zero
 
@@ -220,7 +224,8 @@ def _write_rules(
 
 def _partial(case: Case, function: partial[Any]) -> str:
     name = case.uses(function.func)
-    return call_source("partial", [name], function.keywords) if function.keywords else name
+    keywords = {key: value for key, value in function.keywords.items() if not callable(value)}
+    return call_source("partial", [name], keywords) if keywords else name
 
 
 def _criteria(case: Case, criteria: Criteria) -> str:

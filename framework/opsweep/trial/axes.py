@@ -67,7 +67,7 @@ def _layouts() -> frozenset[str]:
 
 
 @cache
-def backend_axes() -> dict[str, tuple[Any, ...]]:
+def backend_axes() -> dict[str, Any]:
     """The axes of every backend, since a suite is generated before its backend is chosen."""
     return {name: values for backend in installed_backends() for name, values in backend.axes.items()}
 
@@ -98,8 +98,12 @@ READERS: dict[str, Callable[[Any], Any]] = {
 
 
 def read(axis: str, value: Any) -> Any:
+    return None if value is None else _naming(axis, READERS[axis], value)
+
+
+def _naming(axis: str, reader: Callable[[Any], Any], value: Any) -> Any:
     try:
-        return None if value is None else READERS[axis](value)
+        return reader(value)
     except InputError as error:
         raise InputError(f"axis {axis!r}: {error}") from None
 
@@ -170,14 +174,23 @@ def check_axes(axes: dict[str, list[Any]], module: ModuleType | None = None) -> 
         elif axis in taken or all([is_keyword(axis, op, own) for op in ops]):  # noqa: C419
             for value in values:
                 resolve_scalar(value, axis, 0)
-        elif wrong := [value for value in values if value not in backend_axes()[axis]]:
-            raise InputError(f"axis {axis!r} takes {list(backend_axes()[axis])}, not {wrong[0]!r}")
+        else:
+            _check_backend_axis(axis, [value for value in values if value is not None])
     if own.inputs:
         _check_inputs(axes, taken, signature(own.inputs).unfilled(axes))
     else:
         _check_operands(axes, ops)
     for op in ops:
         _check_functions(op, axes, others, own)
+
+
+def _check_backend_axis(axis: str, values: list[Any]) -> None:
+    takes = backend_axes()[axis]
+    for value in values:
+        if callable(takes):
+            _naming(axis, takes, value)
+        elif value not in takes:
+            raise InputError(f"axis {axis!r} takes {list(takes)}, not {value!r}")
 
 
 def _check_inputs(axes: Collection[str], taken: list[str], unfilled: list[str]) -> None:

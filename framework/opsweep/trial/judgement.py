@@ -32,6 +32,7 @@ _LOOSE = (
     "limited by its inputs: it is far off, but storing the reference's steps in 16 bits loses as much; "
     "cast with .float() in the reference to forbid that"
 )
+_COARSE = "limited by the hardware: at these settings, its arithmetic loses as much"
 _ROUGH = "the reference's steps can't be followed outside torch, so its limits are rough"
 
 
@@ -97,6 +98,7 @@ class _Case:
     ) -> None:
         self._call, self._backend = call, backend
         self._reference = reference_function(call)
+        self._hardware: Any = None
         self._actual = self._outputs(execution, len(expected))
         self._expected = list(expected[: len(self._actual)])
         self._accepted = [rules.accepted_formats(call, backend, at, expected) for at in range(len(expected))]
@@ -199,7 +201,10 @@ class _Case:
                 for at, (_, scene, found) in measured.items()
             ]
             inputs, precisions = self._call.exact_inputs(), (stored, delivered, inside)
-            allowed = allowances(self._reference, inputs, self._expected, self._actual, precisions, passes)
+            self._hardware = backend.hardware_step(call)
+            allowed = allowances(
+                self._reference, inputs, self._expected, self._actual, precisions, passes, self._hardware
+            )
         return [
             self._verdict(at, passes(at, each), each, *measured[at][1:]) for at, each in enumerate(allowed)
         ]
@@ -214,7 +219,15 @@ class _Case:
                 scene, inputs={each.label: each.drawn if call.from_source else each.stored for each in quoted}
             )
         result = verdict.judge(scene, found)
-        if remark := _remark(allowed, passed):
+        remark = _remark(allowed, passed)
+        if (
+            passed
+            and self._hardware
+            and not (remark or result.limited)
+            and (result.pcc or 1) < verdict.POOR_FLOOR
+        ):
+            remark = _COARSE
+        if remark:
             message = "; ".join(filter(None, [result.message, remark]))
             result = replace(result, message=message, limited=result.limited or passed)
         return Judged(result, scene)

@@ -57,7 +57,7 @@ def plan(params: Mapping[str, Any], data_seed: int, module: ModuleType | None = 
         "context": context,
         "output_dtypes": stated.get("output_dtype"),
         "output_memory_config": stated.get("output_memory_config"),
-        "options": options,
+        "options": {axis: value for axis, value in options.items() if value is not None},
         "kernel": own.kernel,
         "reference": own.reference,
         "canonical": own.canonical,

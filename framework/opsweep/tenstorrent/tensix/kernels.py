@@ -4,6 +4,7 @@ Only the padding that shares a block with real values can change them, so only t
 the last dimension is filled up to a multiple of 16.
 """
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,8 +15,9 @@ from opsweep.backends import Execution
 from opsweep.formats import BLOCK, FORMATS, Format, as_tensor, convert, is_array, quantize
 from opsweep.formats.tensors import copies
 from opsweep.memory.guards import Guards
-from opsweep.ops.call import Call, as_outputs
+from opsweep.ops.call import Call, Input, as_outputs
 from opsweep.tenstorrent.tensix.recipes import recipe_for
+from opsweep.tenstorrent.tensix.settings import PAD, pad_value
 from opsweep.tenstorrent.tensix.steps import Device, Stored
 
 
@@ -34,11 +36,11 @@ class Packer(Device):
         super().__init__()
         self._rounding, self._padding = rounding, padding
 
-    def pad(self, tensor: Tensor) -> Padded:
+    def pad(self, tensor: Tensor, fill: float = 0) -> Padded:
         tensor = tensor if tensor.ndim else tensor[None]
         width = tensor.shape[-1]
         missing = -width % BLOCK if self._padding else 0
-        return Padded(torch.nn.functional.pad(tensor, (0, missing)) if missing else tensor, width)
+        return Padded(torch.nn.functional.pad(tensor, (0, missing), value=fill) if missing else tensor, width)
 
     def compute(self, function: str | Callable[..., Any], operands: tuple[Any, ...], whole: bool) -> Padded:
         run = _primitive(function) if isinstance(function, str) else function
@@ -75,11 +77,22 @@ def _broadcastable(values: list[Any]) -> tuple[list[Any], int]:
     ], width
 
 
-def run(call: Call, output_format: Callable[[int], Format], rounding: str, padding: bool) -> Execution:
+def run(
+    call: Call,
+    output_format: Callable[[int], Format],
+    rounding: str,
+    padding: bool,
+    function: Callable[..., Tensor] | None = None,
+) -> Execution:
+    """`function` stands in for the exact op. Without `padding`, the real values are alone in their blocks."""
     dtypes = (*(each.dtype for each in call.operands), output_format(0).name)
     padding = padding and any(FORMATS[dtype].is_block for dtype in dtypes)
+    if padding and call.options.get(PAD):
+        call = dataclasses.replace(
+            call, operands=tuple(_beside_padding(call, each) for each in call.operands)
+        )
     if call.kernel is None:
-        return Execution(_run_op(call, output_format, rounding, padding))
+        return Execution(_run_op(call, output_format, rounding, padding, function))
     packer, guards = Packer(rounding, padding), Guards(call.poison)
     with guards.up():
         tensors = copies([each.stored for each in call.operands])
@@ -92,15 +105,34 @@ def run(call: Call, output_format: Callable[[int], Format], rounding: str, paddi
     return Execution(stored, inputs=after, fault=guards.fault(outputs), held=dict(enumerate(tensors)))
 
 
-def _run_op(call: Call, output_format: Callable[[int], Format], rounding: str, padding: bool) -> list[Any]:
+def _beside_padding(call: Call, operand: Input) -> Input:
+    """The host rounds the padding into the same blocks as the real values."""
+    if not FORMATS[operand.dtype].is_block:
+        return operand
+    values, width = Packer("host", True).pad(operand.stored, pad_value(call, operand))
+    stored = quantize(values, operand.dtype)[..., :width].reshape(operand.shape)
+    return dataclasses.replace(operand, stored=stored)
+
+
+def _run_op(
+    call: Call,
+    output_format: Callable[[int], Format],
+    rounding: str,
+    padding: bool,
+    function: Callable[..., Tensor] | None,
+) -> list[Any]:
+    def compute(tensors: list[Tensor]) -> list[Tensor]:
+        return [function(*tensors)] if function else _exactly(call, tensors)
+
     packer = Packer(rounding, padding)
     if recipe := recipe_for(call):
         results = _run_recipe(call, recipe, packer)
     elif call.op.elementwise and padding:
-        arguments, width = _broadcastable([packer.pad(each) for each in call.exact_inputs(False)])
-        results = [Padded(each, width) for each in _exactly(call, arguments)]
+        pairs = zip(call.exact_inputs(False), call.operands, strict=True)
+        arguments, width = _broadcastable([packer.pad(each, pad_value(call, slot)) for each, slot in pairs])
+        results = [Padded(each, width) for each in compute(arguments)]
     else:
-        outputs = _exactly(call, call.exact_inputs(False))
+        outputs = compute(call.exact_inputs(False))
         return [convert(each, output_format(index), rounding) for index, each in enumerate(outputs)]
     outputs = [packer.read(each, output_format(index)) for index, each in enumerate(results)]
     return outputs if any(each.shape for each in call.operands) else [each[0] for each in outputs]
@@ -115,7 +147,8 @@ def _exactly(call: Call, tensors: list[Tensor]) -> list[Tensor]:
 
 def _run_recipe(call: Call, recipe: Callable[..., Any], packer: Packer) -> list[Padded]:
     operands = [
-        Stored(packer, FORMATS[each.dtype], packer.pad(each.stored.float())) for each in call.operands
+        Stored(packer, FORMATS[each.dtype], packer.pad(each.stored.float(), pad_value(call, each)))
+        for each in call.operands
     ]
     for each in operands:
         each.value = each.result  # The host stored these, not the packer.
@@ -129,10 +162,11 @@ def _stored(
     output_format: Callable[[int], Format],
     padding: bool,
 ) -> list[Any]:
-    """A user's kernel sees the real values alone. The padding gets what the op makes of zeros."""
+    """A user's kernel sees the real values alone. The padding gets what the op makes of its inputs'."""
     fills: list[Tensor] = []
     if padding and call.op.elementwise:
-        fills = _exactly(call, [each.new_zeros(1) for each in call.exact_inputs(False)])
+        pairs = zip(call.exact_inputs(False), call.operands, strict=True)
+        fills = _exactly(call, [each.new_full([1], pad_value(call, slot)) for each, slot in pairs])
     stored = []
     for index, output in enumerate(outputs):
         form = output_format(index)

@@ -37,6 +37,14 @@ CHIPS = {
 }
 
 
+def chip_named(name: str) -> Chip:
+    known = str(name).strip().lower()
+    known = {"cpu": "wormhole_b0", "wormhole": "wormhole_b0"}.get(known, known)
+    if known not in CHIPS:
+        raise unknown("device", name, CHIPS, "for the tensix backend")
+    return CHIPS[known]
+
+
 class MemoryConfig(Struct, frozen=True):
     strategy: str = "dram"
     grid: tuple[int, int] | None = None
@@ -91,14 +99,15 @@ def _choice(what: str, value: object, choices: tuple[str, ...]) -> str:
     raise unknown(what, value, choices)
 
 
-def _pair(fields: Mapping[str, Any], name: str) -> tuple[int, int] | None:
-    match fields.get(name):
-        case None:
-            return None
+def parse_pair(value: Any, name: str) -> tuple[int, int]:
+    match value:
         case [int(rows), int(columns)] if rows > 0 and columns > 0:
             return rows, columns
-        case other:
-            raise InputError(f"{name} is two positive integers, rows and columns, not {other!r}")
+    raise InputError(f"{name} is two positive integers, rows and columns, not {value!r}")
+
+
+def _pair(fields: Mapping[str, Any], name: str) -> tuple[int, int] | None:
+    return None if fields.get(name) is None else parse_pair(fields[name], name)
 
 
 def _pieces(size: int, piece: int) -> int:

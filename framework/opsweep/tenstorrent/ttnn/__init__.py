@@ -7,29 +7,28 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from opsweep.backends.base import Backend, BackendOptions, Execution, Perfect, Script
+from opsweep.backends.base import Arithmetic, Backend, BackendOptions, Execution, Perfect, Script
 from opsweep.errors import ConfigurationError, InfrastructureError
 from opsweep.formats import FORMATS, Format, get_format
 from opsweep.model import Outcome, Status
 from opsweep.ops.call import Call, Plan, Slot, as_outputs
 from opsweep.tenstorrent.tensix import TensixBackend
+from opsweep.tenstorrent.tensix.memory import CHIPS
 from opsweep.tenstorrent.ttnn import cards, health, profiler, simulator
 from opsweep.tenstorrent.ttnn.calls import Program, on_card
 from opsweep.tenstorrent.ttnn.health import brief as brief
-from opsweep.tenstorrent.ttnn.mapping import FAST
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from opsweep.comparison import Budget
 
-# It knows which ops TT-NN builds from several stored steps, and so what error and dtype to expect.
-_MODEL = TensixBackend()
 _WATCHER = re.compile(r"\bWatcher (?!server|log file|attached|detached|disabled|checking)")
 _OUT_OF_L1 = re.compile(
     r"Out of Memory: Not enough space (?![^\n]* B DRAM )|beyond max L1 size|clash with L1 buffers"
@@ -42,8 +41,9 @@ class TtnnBackend(Backend):
     name = "ttnn"
     description = "TT-NN on Tenstorrent cards or their simulator"
     libraries = ("torch", "ttnn")
-    axes: ClassVar = {FAST: (False, True)}
+    axes = TensixBackend.axes
     usual_axes = TensixBackend.usual_axes
+    padding_axes = TensixBackend.padding_axes
     usual_integers = TensixBackend.usual_integers
     follows_any_operand = True
     stand_in = "ttnn-cpu"
@@ -162,17 +162,28 @@ class TtnnBackend(Backend):
             held={at: each for at, each in enumerate(tensors) if at in in_dram},
         )
 
+    @property
+    def _model(self) -> TensixBackend:
+        """It knows how TT-NN builds each op and sets it up, and so what error and dtype to expect."""
+        return TensixBackend(BackendOptions(self.arch if self.arch in CHIPS else None))
+
     def output_dtype(self, plan: Plan, index: int) -> str:
-        return _MODEL.output_dtype(plan, index)
+        return self._model.output_dtype(plan, index)
 
     def perfect(self, call: Call, exact: Sequence[Tensor], formats: Sequence[Format]) -> Perfect:
-        return _MODEL.perfect(call, exact, formats)
+        return self._model.perfect(call, exact, formats)
+
+    def arithmetic(self, call: Call, formats: Sequence[Format]) -> Iterator[Arithmetic]:
+        return self._model.arithmetic(call, formats)
 
     def rounding(self, plan: Plan) -> str:
-        return "device"
+        return self._model.rounding(plan)
+
+    def hardware_step(self, plan: Plan) -> partial[Any] | None:
+        return self._model.hardware_step(plan)
 
     def budget(self, plan: Plan) -> Budget:
-        return _MODEL.budget(plan)
+        return self._model.budget(plan)
 
     def classify(self, message: str) -> Status:
         if _WATCHER.search(message):

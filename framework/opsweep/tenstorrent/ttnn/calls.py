@@ -7,6 +7,7 @@ from opsweep.backends.base import Script
 from opsweep.errors import Unsupported
 from opsweep.formats import FORMATS
 from opsweep.ops.call import Call, Plan, Slot
+from opsweep.tenstorrent.tensix.settings import PRECISE, check_settings, packs_precisely, pad_value
 from opsweep.tenstorrent.ttnn.expressions import Invocation, Tensor, Value, invoke
 from opsweep.tenstorrent.ttnn.mapping import translate
 from opsweep.tenstorrent.ttnn.memory import memory_config
@@ -37,7 +38,9 @@ class Program:
     def __init__(self, plan: Plan) -> None:
         for dtype in {*plan.stated_dtypes, *(slot.dtype for slot in plan.operands)} - set(_DTYPES):
             raise Unsupported(f"TT-NN has no {dtype}")
-        self._transfers = {slot.variable: _transfer(slot) for slot in plan.operands}
+        check_settings(plan)
+        _check_packing(plan)
+        self._transfers = {slot.variable: _transfer(slot, pad_value(plan, slot)) for slot in plan.operands}
         self._name: str | None = None
         self._written = {at: plan.operands[at].variable for at in plan.mutated}
         if plan.kernel:
@@ -79,10 +82,24 @@ def on_card(body: str) -> Script:
     return Script(body, ("import pytest", "import ttnn"), _FIXTURE, ("card",))
 
 
-def _transfer(slot: Slot) -> Invocation:
+def _check_packing(plan: Plan) -> None:
+    """TT-NN's ops choose how to pack a block format, and take no argument for it."""
+    stated = plan.options.get(PRECISE)
+    if stated is None or plan.kernel or stated == packs_precisely(plan):
+        return
+    for dtype in plan.stated_dtypes or [slot.dtype for slot in plan.operands]:
+        if FORMATS[dtype].is_block:
+            raise Unsupported(f"ttnn.{plan.op.name} always writes {dtype} with {PRECISE}={not stated}")
+
+
+def _transfer(slot: Slot, padding: float) -> Invocation:
     if slot.layout not in _LAYOUTS:
         raise Unsupported(f"TT-NN has no {slot.layout} layout")
     if FORMATS[slot.dtype].is_block and _LAYOUTS[slot.layout] != "TILE_LAYOUT":
         raise Unsupported(f"{slot.dtype} needs tile layout")
-    placed = {"memory_config": config} if (config := memory_config(slot.memory_config, slot)) else {}
-    return invoke(dtype=Value(slot.dtype), layout=Value(_LAYOUTS[slot.layout]), **placed)
+    transfer = invoke(dtype=Value(slot.dtype), layout=Value(_LAYOUTS[slot.layout]))
+    if config := memory_config(slot.memory_config, slot):
+        transfer.keywords["memory_config"] = config
+    if padding:
+        transfer.keywords["pad_value"] = padding
+    return transfer

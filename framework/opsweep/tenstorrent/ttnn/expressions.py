@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from opsweep.errors import Unsupported
 from opsweep.values import Codec, codec_for
 from opsweep.values.source import call_arguments, literal
 
@@ -35,6 +36,29 @@ class Value:
         return codec().source(self.payload)
 
 
+def value_of(thing: Any, what: str) -> Value:
+    """One of TT-NN's own objects."""
+    if known := codec().encode(thing):
+        return Value(known[1])
+    raise Unsupported(f"this {what} has experimental settings; pass it in a module's own `run`")
+
+
+@dataclass(frozen=True)
+class ByChip:
+    """A value that differs on Wormhole. A repro doesn't know its chip until it runs."""
+
+    wormhole: Value
+    other: Value
+
+    def __repr__(self) -> str:
+        return f'{self.wormhole} if ttnn.get_arch_name() == "wormhole_b0" else {self.other}'
+
+    def here(self) -> Value:
+        import ttnn
+
+        return self.wormhole if ttnn.get_arch_name() == "wormhole_b0" else self.other
+
+
 @dataclass(frozen=True)
 class Invocation:
     args: tuple[Any, ...]
@@ -44,6 +68,8 @@ class Invocation:
         def real(value: Any) -> Any:
             if isinstance(value, Tensor):
                 return tensors[value.variable]
+            if isinstance(value, ByChip):
+                value = value.here()
             if isinstance(value, Value):
                 return codec().decode(value.payload)
             return list(map(real, value)) if isinstance(value, list) else value

@@ -9,6 +9,8 @@ from typing import Any
 
 from opsweep.errors import Unsupported
 from opsweep.ops.call import Plan
+from opsweep.tenstorrent.tensix.settings import FAST, TAKEN_BY
+from opsweep.tenstorrent.ttnn.configs import configs
 from opsweep.tenstorrent.ttnn.expressions import Invocation, Tensor, Value, invoke
 
 
@@ -28,10 +30,6 @@ _TAKE_DTYPE = _names(
     """add addmm bias_gelu clone cumprod cumsum div eq gcd ge gt lcm ldexp le linear logaddexp logaddexp2
     logical_and logical_or logical_xor lt matmul maximum minimum mul ne ones_like pow_tensor remainder
     rsub squared_difference sub typecast xlogy zeros_like"""
-)
-FAST = "fast_and_approximate_mode"
-_HAVE_FAST_MODE = _names(
-    "add bias_gelu div erf exp gelu log log10 log1p log2 mish mul rsqrt rsub sqrt sub tanh"
 )
 _TAKE_NO_MEMORY_CONFIG = ("chunk", "squeeze", "stack", "unsqueeze")
 _SHAPE_RULES: dict[str, tuple[str, Callable[..., bool]]] = {
@@ -118,11 +116,11 @@ def translate(plan: Plan, memory_config: Value | None) -> tuple[str, Invocation]
     else:
         scalar = [keywords.pop("scalar")] if "scalar" in keywords else []
         call = invoke(*tensors, *scalar, **{_KEYWORDS.get(key, key): it for key, it in keywords.items()})
-    if plan.options.get(FAST) and name not in _HAVE_FAST_MODE:
-        raise Unsupported(f"ttnn.{name} has no {FAST}")
     if plan.options.get(FAST):
         call.keywords.pop("variant", None)  # gelu takes one or the other
-        call.keywords[FAST] = True
+    if FAST in plan.options and name in TAKEN_BY[FAST] and "variant" not in call.keywords:
+        call.keywords[FAST] = bool(plan.options[FAST])
+    call.keywords.update(configs(plan))
     own_dtype = plan.inputs[0].dtype
     if name == "typecast" or (plan.output_dtype and name in _TAKE_DTYPE):
         call.keywords["dtype"] = Value(plan.output_dtype or own_dtype)

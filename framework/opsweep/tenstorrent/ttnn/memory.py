@@ -4,13 +4,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from opsweep.errors import Unsupported
 from opsweep.ops.call import Slot
 from opsweep.tenstorrent.tensix.memory import CHIPS, parse_memory_config, shard_shape
-from opsweep.tenstorrent.ttnn.expressions import Value, codec
+from opsweep.tenstorrent.tensix.settings import is_tiled
+from opsweep.tenstorrent.ttnn.expressions import Value, value_of
 
 # Both Wormhole and Blackhole have this many rows and columns of cores free for ops.
-_GRID = (8, 8)
+GRID = (8, 8)
 _WIDEST = CHIPS["blackhole"]
 
 
@@ -19,16 +19,15 @@ def memory_config(stated: Any, slot: Slot | None) -> Value | None:
     if stated is None:
         return None
     if hasattr(stated, "memory_layout") and (stated.shard_spec or stated.nd_shard_spec):
-        if known := codec().encode(stated):
-            return Value(known[1])
-        raise Unsupported("this memory config has experimental settings; pass it in a module's own `run`")
+        return value_of(stated, "memory config")
     config = parse_memory_config(stated)
     if not config.strategy.endswith("_sharded"):
         return Value(f"{config.strategy.upper()}_MEMORY_CONFIG")
-    rows, columns = config.grid or _GRID
+    rows, columns = config.grid or GRID
     if not (shard := config.shard_shape) and slot:
-        tiled = slot.layout in (None, "tile")
-        shard = shard_shape(replace(config, grid=(rows, columns)), slot.shape, tiled, _WIDEST, slot.name)
+        shard = shard_shape(
+            replace(config, grid=(rows, columns)), slot.shape, is_tiled(slot), _WIDEST, slot.name
+        )
     if not shard:
         return Value(f"L1_{config.strategy.upper()}_MEMORY_CONFIG")
     cores = {"CoreRange": [{"CoreCoord": [0, 0]}, {"CoreCoord": [columns - 1, rows - 1]}]}
