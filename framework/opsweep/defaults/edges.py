@@ -33,6 +33,7 @@ FLOAT_EDGES = {
     "constant": "(100.3, 100.3)",
     "zeros": "(0, 0)",
     "some_zeros": "special(-3, 3, values=[0.0, -0.0, 1, -1], share=0.5)",
+    "zero_on_top": "special(-3, -1, values=[0.0, -0.0], share=0.05)",
     "ties": "special(-3, 3, values=[-3, -2.5, -2, -1, -0.5, 0, 0.5, 1, 1.5, 2, 2.5, 3, 6], share=1)",
     "thresholds": f"special(-3, 3, values=[{_THRESHOLDS}, -{_THRESHOLDS.replace(' ', ' -')}], share=0.25)",
     "minute": "log_uniform(1e-37, 1e-20, signed=True)",

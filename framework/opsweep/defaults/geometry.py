@@ -117,11 +117,11 @@ class Geometry:
             depth, True, {name: self._nearest(name, 1) for name in self._dimensions(depth)[1:2]}
         )
 
-    def tall(self) -> Point:
-        """Many blocks along the first dimension."""
+    def with_rows(self, count: int) -> Point:
+        """Kernels have paths of their own for very few rows, and for many blocks of them."""
         depth = self.depth(2)
         return self._point(
-            depth, True, {name: self._nearest(name, 300) for name in self._dimensions(depth)[:1]}
+            depth, True, {name: self._nearest(name, count) for name in self._dimensions(depth)[:1]}
         )
 
     def edges(self) -> Iterator[tuple[Point, bool]]:
@@ -148,6 +148,9 @@ class Geometry:
             # The same volume in another order finds a cache whose key is the volume.
             point = self._point(deeper, False, {})
             yield point._replace(leading=point.leading[::-1]), False
+            # And the same sizes at a higher rank find one whose key is padded with ones.
+            point, ones = self._point(depth, True, {}), (self._nearest(ANY, 1),) * (deeper - depth)
+            yield point._replace(leading=ones + point.leading), True
         if (batched := self.depth(3)) != depth:
             many = self._point(batched, False, {self._dimensions(batched)[0]: self._nearest(ANY, 65537)})
             if self._costs(many)[0] <= _MOST_ELEMENTS:

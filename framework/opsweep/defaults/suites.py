@@ -19,6 +19,8 @@ from opsweep.ops.operand import INPUTS
 
 Vector = dict[str, Any]
 EXTREMES = "xfail_extremes"
+_GRAD = -1
+"""The place of a catalog op's `grad`, which is none of the named operands."""
 
 
 class Case(NamedTuple):
@@ -235,19 +237,25 @@ class Design:
         )
 
     def layout_cases(self) -> list[Case]:
-        usual, everything = self.geometry.usual, range(len(self.names))
+        usual, everything = self.geometry.usual, [*range(len(self.names))]
+        if self.op and self.op.forward:
+            everything.append(_GRAD)
         points = [
             usual(2),
             usual(3, ragged=True),
             usual(4, ragged=True),
             usual(1, ragged=True),
             self.geometry.thin(),
+            self.geometry.with_rows(3),
         ]
         targets = [everything, *([at] for at in everything if len(everything) > 1)]
         laid_out = [(layout, places) for layout in self.layouts[1:] for places in targets]
         dtypes = [name for name in self.dtypes if not FORMATS[name].is_block][:3]
-        rows = _covering(laid_out, _distinct(points), dtypes)
-        return self._with_flags([Case(point, dtype, None, *how) for how, point, dtype in rows])
+        rows = _covering(laid_out, _distinct(points), dtypes, *self._flags.values())
+        return [
+            Case(point, dtype, None, *how, dict(zip(self._flags, flags, strict=True)))
+            for how, point, dtype, *flags in rows
+        ]
 
     def padding_cases(self) -> list[Case]:
         """In a block format the padding takes part in the exponent, so there even a perfect kernel fails."""
@@ -281,7 +289,8 @@ class Design:
         if all(len(each) == 1 for each in self.axes.values()):
             return []
         usual = self.geometry.usual
-        points = [usual(2), usual(3, ragged=True), usual(4), self.geometry.tall(), self.geometry.long_rows()]
+        points = [usual(2), usual(3, ragged=True), usual(4), usual(4, ragged=True)]
+        points += [self.geometry.with_rows(300), self.geometry.long_rows()]
         numbers = [at for at, each in enumerate(self.contents) if each.takes_edges]
         edges = [None, "wide", "small", "negative", "ties"]
         return [
@@ -339,6 +348,7 @@ class Design:
                 vector[f"{'grad' if self.names[0] == 'grad' else 'input_a'}_dtype"] = self.contents[0].dtype
             if self.op and self.op.forward:
                 vector["grad_range"] = self.op.operands[0].range
+                vector["grad_layout"] = case.layout if case.layout and _GRAD in case.places else usual_layout
         return vector | {name: each[0] for name, each in self.axes.items()} | dict(case.keywords)
 
     def _prefixes(self) -> list[str]:
