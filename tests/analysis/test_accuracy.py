@@ -395,3 +395,5 @@ def test_modules_that_cant_be_measured(lab):
         accuracy(lab.template, Subject(module="reduce", folder=lab.folder))
     with pytest.raises(OpsweepError, match="isn't elementwise"):
         accuracy(lab.template, one_liner(lab, "a.sum(0)", "a.sum(0)"))
+    with pytest.raises(OpsweepError, match="isn't elementwise"):
+        accuracy(lab.template, one_liner(lab, "a.softmax(-1)", "a.softmax(-1)"))

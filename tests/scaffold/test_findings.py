@@ -133,6 +133,6 @@ def test_a_reference_that_accepts_nothing_tried_gets_inputs_to_edit(project):
     project.write("odd.py", "def f(x):\n    return x.view(7, 11) + 1\n")
     made = project("new", "mine", "--kernel", "odd:f", "--reference", "odd:f")
     file = project.root / made.stdout.strip()
-    assert "`inputs` is a guess" in made.stderr
+    assert "`inputs` is a guess; it raised RuntimeError: shape '[7, 11]' is invalid" in made.stderr
     file.write_text(file.read_text().replace("[M, N]", "[7, 11]"))
     project("run", "--sample", "5")

@@ -142,6 +142,8 @@ def test_a_kernel_writes_what_mutates_names_and_nothing_else(backend):
     overwritten = run(relu, backend, kernel=lambda x: x.relu_())
     assert (overwritten.kind, overwritten.failure.symptom) == ("memory", "overwrote_input")
     assert overwritten.message.startswith(f"overwrote x: {overwritten.failure.wrong} of its 240 elements")
+    reshaped = run(relu, backend, kernel=lambda x: x.unsqueeze_(0).relu()[0])
+    assert reshaped.message.startswith("overwrote x: its shape changed from [")
 
 
 def test_a_reference_may_write_or_return_what_is_mutated():

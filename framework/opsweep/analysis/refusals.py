@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from opsweep.model import Result
@@ -83,22 +83,29 @@ def _ranks(seen: list[_Seen]) -> Refusal | None:
 
 
 def _sizes(seen: list[_Seen]) -> Refusal | None:
-    widths = [(each.shape[-1], each.raised) for each in seen if each.shape]
-    taken = [width for width, raised in widths if not raised and width]
+    widths = {each.shape[-1] for each in seen if each.shape} - {0}
+    taken = widths & {each.shape[-1] for each in seen if each.shape and not each.raised}
     if not taken:
         return None
     step = next(n for n in (256, 128, 64, 32, 16, 8, 4, 2, 1) if not any(width % n for width in taken))
-    allowed = range(step, max(taken) + 1, step)
-    refused = [width for width, _ in widths if width and width not in allowed]
-    if not refused:
+    allowed: Sequence[int] = range(step, max(widths) + 1, step)
+    kind = f"no multiple of {step}"
+    if len(taken) > 3 and not any(width & (width - 1) for width in taken):
+        # The usual size goes first.
+        allowed, kind = sorted(taken, key=lambda width: (width != 64, width)), "no power of two"
+    reasons = [kind] if any(width not in allowed for width in widths if width < max(taken)) else []
+    # Only a size that is of the right kind shows a limit on the length.
+    longer = [width for width in widths if width > max(taken)]
+    if any(width in allowed or (isinstance(allowed, list) and not width & (width - 1)) for width in longer):
+        reasons.append(f"longer than {max(taken):,}")
+        allowed = allowed if isinstance(allowed, list) else range(step, max(taken) + 1, step)
+    if not reasons:
         return None
-    reasons = []
-    if any(width % step for width in refused):
-        reasons.append(f"no multiple of {step}")
-    if max(refused) > allowed[-1] + step:
-        reasons.append(f"longer than {allowed[-1]:,}")
-    what = f"rows that are {' or '.join(reasons) or f'longer than {allowed[-1]:,}'}"
-    return Refusal(what, f"sizes={allowed}", lambda each: bool(each.shape) and each.shape[-1] not in allowed)
+    return Refusal(
+        f"rows that are {' or '.join(reasons)}",
+        f"sizes={allowed}",
+        lambda each: bool(each.shape) and each.shape[-1] not in allowed,
+    )
 
 
 def _empty(seen: list[_Seen]) -> Refusal | None:

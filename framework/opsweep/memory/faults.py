@@ -32,10 +32,10 @@ def differing(before: Tensor, after: Tensor) -> int:
 def overwritten(label: str, before: Tensor, after: Tensor) -> Comparison | None:
     if not (changed := differing(before, after)):
         return None
-    message = (
-        f"overwrote {label}: {changed:,} of its {before.numel():,} elements changed; "
-        f'if the kernel is meant to, add mutates = ["{label}"] to the module'
-    )
+    how = f"{changed:,} of its {before.numel():,} elements changed"
+    if before.shape != after.shape:
+        how = f"its shape changed from {list(before.shape)} to {list(after.shape)}"
+    message = f'overwrote {label}: {how}; if the kernel is meant to, add mutates = ["{label}"] to the module'
     return fault("overwrote_input", message, changed, before.numel())
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from opsweep import trial
+from opsweep.credentials import hide_secrets
 from opsweep.defaults.geometry import ANY, RANKS
 from opsweep.defaults.keywords import keyword_values
 from opsweep.defaults.suites import Case, Design, usual_dtypes
@@ -138,7 +139,10 @@ class _Search:
         form = shared or likeliest
         self._said["dtypes"] = usual_dtypes(None, self.draft.backend)
         if form is None or sum(each.kind != "number" for each in form) > len(INPUTS):
-            self.draft.notes.append("no shapes were found that the reference accepts, so `inputs` is a guess")
+            why = f"; it raised {hide_secrets(probe.first_error):.200}" if probe.first_error else ""
+            self.draft.notes.append(
+                f"no shapes were found that the reference accepts, so `inputs` is a guess{why}"
+            )
             self._said["sizes"] = {"M": range(1, 4097), "N": range(1, 4097)}
             self.draft.unknown = {each.name: each.kind for each in wanted if each.kind != "number"}
             self.draft.axes |= {each.name: [each.number] for each in wanted if each.kind == "number"}

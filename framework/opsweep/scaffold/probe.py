@@ -3,7 +3,6 @@
 import heapq
 import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from itertools import count
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -44,6 +43,7 @@ class Attempt(NamedTuple):
     written: list[str]
     """The arguments that it changed."""
     returned_nothing: bool
+    error: str
 
     @property
     def has_nan(self) -> bool:
@@ -92,9 +92,13 @@ def arguments_for(form: Form, seed: int = 0) -> dict[str, Any]:
 class Probe:
     def __init__(self, reference: Callable[..., Any], kernel: Callable[..., Any] | None) -> None:
         self.reference, self.kernel = reference, kernel
+        self.first_error = ""
+        """Of the reference, which is tried on the likeliest arguments first."""
 
     def run(self, arguments: Mapping[str, Any]) -> Attempt:
-        return _attempt(self.reference, arguments)
+        attempt = _attempt(self.reference, arguments)
+        self.first_error = self.first_error or attempt.error
+        return attempt
 
     def run_kernel(self, arguments: Mapping[str, Any], dtype: torch.dtype | None = torch.float32) -> Attempt:
         """The kernel gets the tensors in order, as it will in the sweep, whatever it calls them."""
@@ -126,19 +130,21 @@ def _attempt(
     named = {(renamed or {}).get(name, name): each for name, each in copies.items()}
     by_place = [name for name, each in named.items() if isinstance(each, Tensor)]
     by_place = [name for name in by_place if name not in signature(function).named]
-    watch, outputs = _Watch(), None
-    # The fused attention doesn't check that there are as many values as keys.
-    with suppress(Exception), sdpa_kernel(SDPBackend.MATH):
-        with watch:
+    watch, outputs, error = _Watch(), None, ""
+    try:
+        # The fused attention doesn't check that there are as many values as keys.
+        with sdpa_kernel(SDPBackend.MATH), watch:
             returned = function(*(named.pop(name) for name in by_place), **named)
         outputs = [
             as_tensor(each).detach() if is_array(each) else torch.tensor(each)
             for each in as_outputs(returned)
         ]
+    except Exception as raised:
+        error = f"{type(raised).__name__}: {raised}".partition("\n")[0]
     written = [name for name, each in copies.items() if isinstance(each, Tensor) and each._version]
     if returned_nothing := outputs == []:
         outputs = [copies[name] for name in written]
-    return Attempt(outputs, len(watch.places), watch.calls, watch.largest, written, returned_nothing)
+    return Attempt(outputs, len(watch.places), watch.calls, watch.largest, written, returned_nothing, error)
 
 
 def best_first(

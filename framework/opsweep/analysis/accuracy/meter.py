@@ -19,8 +19,9 @@ from opsweep.backends import Execution
 from opsweep.errors import InputError, Unsupported
 from opsweep.formats import FORMATS, as_tensor, get_format
 from opsweep.formats.grid import grid_for
+from opsweep.inputs.notation import FLOAT32_MAX
 from opsweep.ops.call import Plan, Slot
-from opsweep.trial.expectation import reference_function
+from opsweep.trial.expectation import is_elementwise, reference_function
 from opsweep.trial.judgement import paired
 from opsweep.values import dumps
 
@@ -42,6 +43,8 @@ class Meter:
         self._varied = varied = _varied(plan, scope)
         between = scope.between * len(varied) if len(scope.between) == 1 else scope.between
         self._spans = [domain.between(*ends) for ends in between] or [domain.ranks for _ in varied]
+        if plan.op.expression is None:
+            _check_elementwise(setup, scope, [slot.name for slot in varied], between)
         row = math.prod(map(len, self._spans[1:]))
         if row > MAX_CELLS or len(self._spans[0]) * row > MAX_INPUTS:
             raise InputError(
@@ -197,3 +200,20 @@ def _varied(plan: Plan, scope: Scope) -> list[Slot]:
         if slot.dtype != scope.dtype:
             raise InputError(f"accuracy gives every input its --dtype, so {slot.name} can't be {slot.dtype}")
     return varied
+
+
+def _check_elementwise(
+    setup: Setup, scope: Scope, names: list[str], between: tuple[tuple[float, float], ...]
+) -> None:
+    """A module's own reference is tried on moderate values, as far as the intervals have any."""
+    ranges = dict.fromkeys(names, (0.5, 2.0))
+    for name, (low, high) in zip(names, between, strict=False):
+        start = min(max(low, -2.0), high - 1)
+        ranges[name] = max(low, start), min(high, start + 4)
+    if not all(-FLOAT32_MAX < low <= high < FLOAT32_MAX for low, high in ranges.values()):
+        return
+    axes = {f"{name}_range": ends for name, ends in ranges.items()}
+    call = trial.draw(setup.plan(shape=[_COLUMNS, _COLUMNS], dtype=scope.dtype, **axes))
+    for expected in trial.reference(call)[scope.output : scope.output + 1]:
+        if not is_elementwise(call, scope.output, expected):
+            raise InputError(f"{call.op.name} isn't elementwise, so it has no error for each input")

@@ -3,6 +3,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +80,7 @@ def command(
     if output_format == "csv":
         names = ("op", "backend", "dtype")
         records = [{name: each[name] for name in names} | band for each in records for band in each["bands"]]
-    emit(records, output_format, _show)
+    emit(records, output_format, partial(_show, module=given["module"]))
     if given["plot"]:
         say(f"wrote {given['plot']}")
     if given["pin"] and any(each.worst or each.wrong for each in found):
@@ -122,13 +123,13 @@ def _shown_progress() -> Iterator[Callable[[str, int, int], None]]:
         yield draw
 
 
-def _show(records: Iterable[Any]) -> None:
+def _show(records: Iterable[Any], module: str | None) -> None:
     from opsweep.cli.output import print_table, print_text
 
     for at, each in enumerate(records):
         if at:
             click.echo()
-        print_text("\n".join(_headline(each)))
+        print_text((f"{module}: " if module else "") + "\n".join(_headline(each)))
         bands = [_short(band | {"rounded": int(1000 * band["rounded"]) / 10}) for band in each["bands"]]
         headings = {"low": "from", "high": "to", "values": "values", "worst_ulp": "worst ULP"}
         headings |= {"mean_ulp": "mean", "bias": "bias", "rounded": "% rounded", "note": "note"}
