@@ -196,7 +196,10 @@ class Design:
             "padding": self.padding_cases(),
             "values": [each for each in edges if each.edge not in extremes],
             "keywords": [each for each in self.keyword_cases() if each.edge not in (*extremes, *skip)],
-            EXTREMES: {(each.edge, each.dtype): each for each in edges if each.edge in extremes}.values(),
+            # The first of each has its values in all the operands.
+            EXTREMES: {
+                (each.edge, each.dtype): each for each in edges[::-1] if each.edge in extremes
+            }.values(),
         }
         suites = {name: self.vectors(each) for name, each in cases.items()}
         return {name: vectors for name, vectors in suites.items() if vectors}
@@ -253,8 +256,8 @@ class Design:
         dtypes = [name for name in self.dtypes if not FORMATS[name].is_block][:3]
         rows = _covering(laid_out, _distinct(points), dtypes, *self._flags.values())
         return [
-            Case(point, dtype, None, *how, dict(zip(self._flags, flags, strict=True)))
-            for how, point, dtype, *flags in rows
+            Case(point, dtype, None, layout, places, dict(zip(self._flags, flags, strict=True)))
+            for (layout, places), point, dtype, *flags in rows
         ]
 
     def padding_cases(self) -> list[Case]:

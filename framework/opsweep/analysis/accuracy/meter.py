@@ -213,7 +213,7 @@ def _check_elementwise(
     if not all(-FLOAT32_MAX < low <= high < FLOAT32_MAX for low, high in ranges.values()):
         return
     axes = {f"{name}_range": ends for name, ends in ranges.items()}
-    call = trial.draw(setup.plan(shape=[_COLUMNS, _COLUMNS], dtype=scope.dtype, **axes))
+    call = trial.draw(setup.plan(0, shape=[_COLUMNS, _COLUMNS], dtype=scope.dtype, **axes))
     for expected in trial.reference(call)[scope.output : scope.output + 1]:
         if not is_elementwise(call, scope.output, expected):
             raise InputError(f"{call.op.name} isn't elementwise, so it has no error for each input")
