@@ -228,6 +228,24 @@ def test_scores_that_float32_cant_tell_apart_share_their_weight():
     assert passes(reference, reference, (6, 32, 64), (6, 24, 64), (6, 24, 64), dtype=torch.float32)
 
 
+def test_a_saturated_softmax_may_pick_a_value_that_no_run_did():
+    def inputs():
+        scores, values = torch.full([4096], 2.0**40), torch.randn(4096, 32)
+        scores[0] *= 1 + 2.0**-23
+        values[1] = 2.0**31
+        return {"scores": scores, "values": values}
+
+    def reference(scores, values):
+        return (scores / 3).softmax(-1) @ values
+
+    seed_everything(0)
+    module = SimpleNamespace(
+        inputs=inputs, reference=reference, kernel=lambda scores, values: values[1].clone()
+    )
+    found = trial.run_trial({}, 0, TORCH, "cpu", module)
+    assert found.status == "PASS" and "limited" in found.message
+
+
 def test_a_reference_that_cancels_to_nothing_is_still_followed():
     def reference(x, grad):
         x = (x * 0 + 100.5).detach().requires_grad_()

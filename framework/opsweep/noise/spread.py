@@ -104,15 +104,12 @@ class Spread:
         """Better and better estimates, for each output."""
         if self.clean is None or self.is_zero:
             return
-        tallies = [
-            Tally(
-                each,
-                (output or self.survey.inside).eps,
-                self.survey.jumps or self.rough,
-                self.survey.saturates,
-            )
-            for each in self.clean
-        ]
+        reach = 0.0
+        if self.survey.saturates:  # Its weights may pick any value of an input.
+            sizes = (each.abs().nan_to_num(0, 0).max().item() for each in self.inputs if is_wide(each))
+            reach = max(sizes, default=self.survey.largest)
+        eps, jumps = (output or self.survey.inside).eps, self.survey.jumps or self.rough
+        tallies = [Tally(each, eps, jumps, reach) for each in self.clean]
         for seed in range(max(RUNS)):
             for tally, deviation in zip(tallies, self.deviations(output, seed, 1.0) or (), strict=False):
                 tally.add(deviation)
@@ -135,10 +132,13 @@ class Spread:
 
 
 class Tally:
-    """How far the runs have moved each element of one output, whose format has this `eps`."""
+    """How far the runs have moved each element of one output, whose format has this `eps`.
 
-    def __init__(self, clean: Tensor, eps: float, jumps: bool, saturates: bool) -> None:
-        self.clean, self.eps, self.jumps, self.saturates = clean, eps, jumps, saturates
+    Where a softmax saturates, `reach` is the largest input.
+    """
+
+    def __init__(self, clean: Tensor, eps: float, jumps: bool, reach: float) -> None:
+        self.clean, self.eps, self.jumps, self.reach = clean, eps, jumps, reach
         self.squares, self.peak, self.jump = (torch.zeros_like(clean, dtype=torch.float64) for _ in range(3))
         self.least = torch.full_like(self.squares, math.inf)
         self.samples: list[Tensor] = []
@@ -171,9 +171,9 @@ class Tally:
         if not self.clean.is_floating_point():
             return Estimate(self.peak.maximum(self.jump))
         whole, count = self.smooth(share).clamp_(min=self.jump).clamp_(min=self.peak), independent(self.clean)
-        if self.saturates:  # No run says where an element lands that is off by its own size.
+        if self.reach:  # No run says where an element lands that is off by its own size.
             sizes = self.clean.double().abs().nan_to_num_(0, 0)
-            whole = whole.where(whole <= sizes, whole.clamp(min=sizes.max()))
+            whole = whole.where(whole <= sizes, whole.clamp(min=max(self.reach, sizes.max().item())))
         noise, clean, runs = sample(whole), sample(self.clean), torch.stack(self.samples)
         ulp = clean.abs() * self.eps / 2
         # The mean limit allows for chance as if elements were independent, and as large as one may be. The
