@@ -15,9 +15,11 @@ import torch
 
 from opsweep import trial
 from opsweep.backends import BackendOptions, Execution, get_backend
+from support import ROOT
 
 HERE = Path(__file__).parent
 RECORDED = [json.loads(line) for line in (HERE / "recordings.jsonl").read_text().splitlines()]
+FAULTS_OF_TTNN = list(map(json.loads, (ROOT / "vectors/ttnn_faults.jsonl").read_text().splitlines()))
 MODEL = get_backend("tensix", BackendOptions("blackhole"))
 
 
@@ -69,6 +71,22 @@ def test_what_the_hardware_excuses_hides_no_fault(row):
         assert not passes(call, Execution([fault(first), *rest]))
 
 
+@pytest.mark.parametrize(("seed", "row", "value"), [(2, 4, -3.90625), (7, 11, 0.515625)])
+def test_a_sum_whose_terms_cancel_may_be_as_far_off_as_the_real_one(seed, row, value):
+    """These elements are 4 and 16 ULP off."""
+    call = trial.draw(trial.plan({"op": "sum", "shape": [1, 1, 32, 64], "dtype": "bfloat16"}, seed))
+    (output,) = MODEL.execute(call, None).outputs
+    output[0, 0, row] = value
+    assert passes(call, [output])
+    output[0, 0, row] = value + 2
+    assert not passes(call, [output])
+
+
+@each_of(FAULTS_OF_TTNN)
+def test_a_pinned_fault_is_the_kernels_own(row):
+    assert trial.run_trial(row["params"], row["data_seed"], MODEL, None).status == "PASS"
+
+
 @pytest.fixture(scope="module")
 def simulator():
     if not os.environ.get("TT_METAL_SIMULATOR"):
@@ -82,3 +100,13 @@ def simulator():
 @each_of(RECORDED)
 def test_the_simulator_still_gives_the_recording(simulator, row):
     assert digest(simulator(call_of(row))) == row["digest"]
+
+
+@each_of(FAULTS_OF_TTNN)
+def test_the_simulator_still_has_the_pinned_fault(simulator, row):
+    try:
+        outputs = simulator(call := call_of(row))
+    except RuntimeError:
+        assert "raises" in row["note"]
+    else:
+        assert not passes(call, outputs)

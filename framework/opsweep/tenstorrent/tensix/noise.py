@@ -47,7 +47,7 @@ def core_step(
     if either_side and name in DISCONTINUOUS:
         return op(noise.scaled(first, 2**-40), *args[1:], **kwargs)
     exact = op(*args, **kwargs)
-    if not is_wide(exact) or exact.is_complex() or not all(map(is_wide, args[: name == "sum"])):
+    if not is_wide(exact) or exact.is_complex():
         return exact
     if name in ("mm", "bmm", "mv", "dot"):
         rows, columns = torch.atleast_2d(first), args[1] if args[1].ndim > 1 else args[1][:, None]
@@ -61,12 +61,8 @@ def core_step(
         exact = noise.scaled(exact, APPROXIMATIONS[name])
     if not on_matrix_unit:
         return exact
-    if name == "sum":
-        dims = list((*args, None)[1] or range(first.ndim))
-        terms = first.movedim(dims, list(range(len(dims)))).reshape(-1, exact.numel())
-        return with_error_of(
-            exact, terms.new_ones(1, len(terms)), terms, noise, lambda a, b: matmul(a, b, unit)
-        )
+    if name == "sum" and is_wide(first):
+        return with_error_of_sum(exact, first, (*args, None)[1], noise, lambda a, b: matmul(a, b, unit))
     return on_operands_as_read(exact, op, args, kwargs, noise, unit)
 
 
@@ -77,6 +73,19 @@ def with_error_of(exact: Tensor, a: Tensor, b: Tensor, noise: Noise, matmul: Cal
         order = order.roll(noise.random.randrange(len(order) or 1))
     error = matmul(a[..., order].float(), b[..., order, :].float()).reshape(exact.shape) - exact
     return (exact + OTHER_BLOCKS * noise.gain * error.nan_to_num(0, 0, 0)).to(exact.dtype)
+
+
+def with_error_of_sum(
+    exact: Tensor, terms: Tensor, dims: Any, noise: Noise, matmul: Callable[..., Tensor]
+) -> Tensor:
+    """The unit sums by a product with a constant, which is on the left or the right as the kernel chooses."""
+    dims = list(dims or range(terms.ndim))
+    terms = terms.movedim(dims, list(range(len(dims)))).reshape(-1, exact.numel())
+    # For a mean it is 1/n, which leaves the unit more bits to round off.
+    scale = leading_bits(terms.new_tensor(1 / max(len(terms), 1)).frexp().mantissa * 2, 5)
+    scales = scale.expand(1, len(terms))
+    a, b = (scales, terms) if noise.seed % 2 else (terms.T, scales.T)
+    return with_error_of(exact, a, b, noise, lambda a, b: matmul(a, b).double() / scale)
 
 
 def leading_bits(value: Any, bits: int) -> Any:

@@ -185,7 +185,7 @@ def _defaults(plan: Plan, arch: str) -> Settings:
         return Settings(fp32_dest_acc_en=True, on_matrix_unit=fast or not float32s[0])
     if name in _RMS_NORMS:
         return Settings(math_approx_mode=True, on_matrix_unit=True)
-    if name in (*_NORMS, "softmax"):
+    if name in (*_NORMS, "softmax", "normalize_hw", "normalize_global"):
         return Settings("HiFi4", True, math_approx_mode=name == "softmax" and not wide, on_matrix_unit=True)
     if name == "prod":
         return Settings(fp32_dest_acc_en=forms[0].name != "bfloat16", on_matrix_unit=True)
