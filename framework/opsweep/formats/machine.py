@@ -93,14 +93,19 @@ def larger(_typing: Any, left: Any, right: Any) -> Any:
     return types.float64(types.float64, types.float64), emit
 
 
-@intrinsic
-def shift_right(_typing: Any, value: Any, places: Any) -> Any:
-    """A logical shift of 32 bits. numba's own is 64 bits wide, which halves the lanes of a vector."""
+def _shift(instruction: str) -> Callable[..., Any]:
+    """A shift of 32 bits. numba's own is 64 bits wide, which halves the lanes of a vector."""
 
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.lshr(*args)
+    def shift(_typing: Any, value: Any, places: Any) -> Any:
+        def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+            return getattr(builder, instruction)(*args)
 
-    return types.int32(types.int32, types.int32), emit
+        return types.int32(types.int32, types.int32), emit
+
+    return intrinsic(shift)
+
+
+shift_left, shift_right, shift_signed = _shift("shl"), _shift("lshr"), _shift("ashr")
 
 
 @intrinsic

@@ -6,11 +6,9 @@ Every intermediate is cast back to int32: numba would widen it, and halve the la
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 from numpy import int32 as i32
 
-from opsweep.formats.machine import bits_of_f32, entry, i32_at, inner
+from opsweep.formats.machine import bits_of_f32, entry, i32_at, inner, shift_left, shift_signed
 
 TILE, PANEL = 32, 64
 """One tile of K and so many columns of `b` are taken apart at a time, and then meet every row of `a`."""
@@ -21,27 +19,9 @@ _ABSENT = -1000
 """The exponent of zero, which is never a group's largest."""
 
 
-@intrinsic
-def _shift(_typing: Any, value: Any, places: Any) -> Any:
-    """An arithmetic right shift of 32 bits."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.ashr(*args)
-
-    return types.int32(types.int32, types.int32), emit
-
-
-@intrinsic
-def _shift_left(_typing: Any, value: Any, places: Any) -> Any:
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.shl(*args)
-
-    return types.int32(types.int32, types.int32), emit
-
-
 @inner
 def _ties_up(value: Any, places: Any) -> Any:
-    return _shift(i32(_shift(i32(value + value), min(i32(places), i32(31))) + 1), 1)
+    return shift_signed(i32(shift_signed(i32(value + value), min(i32(places), i32(31))) + 1), 1)
 
 
 @inner
@@ -52,8 +32,8 @@ def _signed(size: Any, word: Any) -> Any:
 @inner
 def _split(word: Any, wide: bool) -> tuple[Any, Any]:
     """The exponent and the 11 bits of significand."""
-    exponent = i32(_shift(word, 23) & 255)
-    bits = i32((_shift(word, 13) & (1023 if wide else 1016)) | 1024)
+    exponent = i32(shift_signed(word, 23) & 255)
+    bits = i32((shift_signed(word, 13) & (1023 if wide else 1016)) | 1024)
     return (exponent, bits) if exponent else (i32(_ABSENT), i32(0))
 
 
@@ -70,8 +50,8 @@ def _split_panel(b: int, stride: int, width: int, wide: bool, panel: int) -> Non
         for j in range(width):
             exponent, bits = _split(words[j], wide)
             out[j] = exponent
-            out[_PLANE + j] = _signed(_shift(bits, 6), words[j])
-            out[2 * _PLANE + j] = _signed(_shift(bits, 1) & 31, words[j])
+            out[_PLANE + j] = _signed(shift_signed(bits, 6), words[j])
+            out[2 * _PLANE + j] = _signed(shift_signed(bits, 1) & 31, words[j])
 
 
 @inner
@@ -81,7 +61,7 @@ def _split_row(a: int, wide: bool, row: int) -> None:
     for k in range(TILE):
         exponent, bits = _split(words[k], wide)
         out[k] = exponent
-        out[TILE + k] = _signed(2 * _shift(bits, 4), words[k])
+        out[TILE + k] = _signed(2 * shift_signed(bits, 4), words[k])
         out[2 * TILE + k] = _signed(16 * (bits & 15), words[k])
 
 
@@ -100,8 +80,10 @@ def _group(row: int, panel: int, phase: int, width: int, sums: int) -> None:
         for k in range(8):
             twice = i32(slices[k] * b_slice[k * PANEL + j])
             places = min(i32(top - i32(exponents[k] + b[k * PANEL + j])), i32(31))
-            total = i32(total + _shift(i32(_shift(i32(twice + _shift(twice, 31)), places) + 1), 1))
-        out[j] = _shift_left(total, 13) if top > bias else i32(0)
+            total = i32(
+                total + shift_signed(i32(shift_signed(i32(twice + shift_signed(twice, 31)), places) + 1), 1)
+            )
+        out[j] = shift_left(total, 13) if top > bias else i32(0)
         out[PANEL + j] = top - bias
 
 
@@ -110,20 +92,26 @@ def _accumulate(held: int, sums: int, width: int, wide: bool, wormhole: bool) ->
     words, groups = i32_at(held), i32_at(sums)
     unused, kept, miscount = i32(0 if wide else 13), i32(24 if wide else 8), i32(27 if wormhole else 0)
     for j in range(width):
-        exponent, first, second = i32(_shift(words[j], 23) & 255), groups[PANEL + j], groups[3 * PANEL + j]
+        exponent, first, second = (
+            i32(shift_signed(words[j], 23) & 255),
+            groups[PANEL + j],
+            groups[3 * PANEL + j],
+        )
         top = max(exponent, max(first, second))
         significand = i32(words[j] & 0x7FFFFF | 0x800000) if exponent else i32(0)
         total = _signed(_ties_up(_ties_up(significand, top - exponent), unused), words[j])
         total = i32(total + _ties_up(_ties_up(groups[j], top - first), unused))
         total = i32(total + _ties_up(_ties_up(groups[2 * PANEL + j], top - second), unused))
-        total = _shift_left(total, unused)
+        total = shift_left(total, unused)
         size = _signed(total, total)
         # With the bit after the leading one cleared, no conversion rounds up to the next power of two.
-        length = max(i32(_shift(bits_of_f32(np.float32(i32(size & ~_shift(size, 1)))), 23) - 126), i32(0))
-        rounded = _ties_up(_shift_left(size, i32(30 - length)), 30 - kept)
-        field = i32(top + length - 24 + _shift(rounded, kept) + (miscount if total == -1 else 0))
-        fraction = i32(_shift_left(rounded, i32(24 - kept)) & 0x7FFFFF) if field < 255 else i32(0)
-        word = i32(_shift_left(min(field, i32(255)), 23) | fraction | (total & -(1 << 31)))
+        length = max(
+            i32(shift_signed(bits_of_f32(np.float32(i32(size & ~shift_signed(size, 1)))), 23) - 126), i32(0)
+        )
+        rounded = _ties_up(shift_left(size, i32(30 - length)), 30 - kept)
+        field = i32(top + length - 24 + shift_signed(rounded, kept) + (miscount if total == -1 else 0))
+        fraction = i32(shift_left(rounded, i32(24 - kept)) & 0x7FFFFF) if field < 255 else i32(0)
+        word = i32(shift_left(min(field, i32(255)), 23) | fraction | (total & -(1 << 31)))
         words[j] = word if (total != 0) & (field > 0) else i32(0)
 
 
@@ -165,7 +153,7 @@ def _sums(a: int, b: int, width: int, wide: bool, sums: int) -> None:
         (a_exponent, a_bits), (b_exponent, b_bits) = _split(left[j], wide), _split(right[j], wide)
         top = max(i32(0), max(a_exponent, b_exponent))
         first = _signed(_ties_up(a_bits, top - a_exponent), left[j])
-        out[j] = _shift_left(i32(first + _signed(_ties_up(b_bits, top - b_exponent), right[j])), 13)
+        out[j] = shift_left(i32(first + _signed(_ties_up(b_bits, top - b_exponent), right[j])), 13)
         out[PANEL + j] = top
 
 
@@ -174,10 +162,10 @@ def _products(a: int, b: int, phase: int, width: int, wide: bool, sums: int) -> 
     left, right, out = i32_at(a), i32_at(b), i32_at(sums)
     for j in range(width):
         (a_exponent, a_bits), (b_exponent, b_bits) = _split(left[j], wide), _split(right[j], wide)
-        a_slice = i32(_shift(a_bits, 1) & 31) if phase % 2 else _shift(a_bits, 6)
-        b_slice = i32(8 * (b_bits & 15)) if phase // 2 else _shift(b_bits, 4)
+        a_slice = i32(shift_signed(a_bits, 1) & 31) if phase % 2 else shift_signed(a_bits, 6)
+        b_slice = i32(8 * (b_bits & 15)) if phase // 2 else shift_signed(b_bits, 4)
         top = max(i32(0), i32(a_exponent + b_exponent - _bias(phase)))
-        out[j] = _signed(_shift_left(i32(a_slice * b_slice), 13), i32(left[j] ^ right[j])) if top else i32(0)
+        out[j] = _signed(shift_left(i32(a_slice * b_slice), 13), i32(left[j] ^ right[j])) if top else i32(0)
         out[PANEL + j] = top
 
 
