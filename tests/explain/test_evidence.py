@@ -164,3 +164,13 @@ def test_a_pcc_beside_the_figure_that_decided_is_not_low(sweep):
     }
     *_, results = sweep("def run(message): return False, message", *({"message": each} for each in said))
     assert list(map(judged_by_pcc, results)) == list(said.values())
+
+
+def test_an_integer_result_of_mixed_operands_has_a_perfect_kernel(sweep):
+    source = """
+        backend = "tensix"
+        def kernel(a, b): return a
+    """
+    vector = {"op": "maximum", "shape": [8], "input_a_dtype": "uint32", "input_b_dtype": "bfloat16"}
+    found = explain(*sweep(source, vector | {"input_a_range": (1, 9), "input_b_range": (128, 128)}))
+    assert (found.cause, found.perfect_kernel_passes) == ("kernel", True)

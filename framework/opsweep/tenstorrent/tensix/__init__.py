@@ -144,12 +144,18 @@ class TensixBackend(Backend):
         return "uint32" if plan.gives_indices(index) else plan.inputs[0].dtype
 
     def perfect(self, call: Call, exact: Sequence[Tensor], formats: Sequence[Format]) -> Perfect:
+        from opsweep.formats import convert
         from opsweep.tenstorrent.tensix.kernels import run
 
         def stored(call: Call, padding: bool) -> list[Tensor]:
             return run(call, formats.__getitem__, self.rounding(call), padding).outputs
 
-        fused = dataclasses.replace(call, kernel=lambda *_tensors, **_keywords: list(exact), mutated=())
+        # The model stores a kernel's result only if it is of the format's kind, whole or not.
+        results = [
+            each if each.is_floating_point() == form.is_float else convert(each, form, self.rounding(call))
+            for each, form in zip(exact, formats, strict=True)
+        ]
+        fused = dataclasses.replace(call, kernel=lambda *_tensors, **_keywords: results, mutated=())
         built = outline(call)
         if built is None or built.steps < 2:
             return Perfect(stored(fused, True), stored(fused, False))
