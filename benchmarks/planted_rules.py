@@ -67,10 +67,10 @@ def score(
         return None
     laboratory = Laboratory(store, template, find_folder(folder), budget)
 
-    def test(fault: Fault) -> Fault:
+    def test(fault: Fault) -> list[Fault]:
         before.append(fault)
-        after.append(laboratory(fault))
-        return after[-1]
+        after.extend(tested := laboratory(fault))
+        return tested
 
     start = time.perf_counter()
     found = with_causes(triage(record, test=test), store, template, find_folder(folder))

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from opsweep.analysis.triage import triage_store
+from opsweep.analysis.triage import Triage, triage_store
+from opsweep.analysis.triage.causes import with_causes
 from opsweep.analysis.triage.laboratory import Laboratory
 from opsweep.model import Selection
 from opsweep.store import Filter
@@ -142,6 +143,53 @@ def test_a_rule_that_is_not_the_whole_truth_is_not_confirmed(lab, condition, why
     found = planted(lab, condition)
     assert [(each.rule, each.evidence) for each in found if each.confirmed] == []
     assert why in found[0].evidence
+
+
+def test_failures_that_need_earlier_calls_are_parted_from_those_that_dont(lab):
+    source = """
+        shapes = [[4, 8], [2, 3, 10], [3, 33], [64, 64], [5, 7], [2, 2]]
+        parameters = {"s": {"op": ["neg"], "shape": shapes, "dtype": ["float32", "bfloat16"]}}
+        sizes = []
+        def kernel(x):
+            sizes.append(x.numel())
+            if x.dim() == 3 or (x.numel() < 50 and max(sizes) > 1000):
+                raise ValueError("sometimes bad when small")
+            return -x
+    """
+    lab.project.sweep("m", source)
+    lab.run("m")
+    found = with_causes(Triage(groups(lab), 6, 6), lab.store, lab.template, lab.folder).groups
+    assert [(each.title, each.count, each.cause, each.confirmed) for each in found] == [
+        ('neg throws "sometimes bad when small" after earlier calls', 4, "state", False),
+        ('neg throws "sometimes bad when small" when the rank is 3', 2, "kernel", True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("alone", "later", "rule"),
+    [
+        ("W > 300", "W > 200", "the last dimension is at least 301"),
+        ("W % 32", "H > 120", "the last dimension is not a multiple of 32"),
+    ],
+)
+def test_what_one_trial_leaves_behind_for_the_next_is_no_part_of_a_rule(lab, alone, later, rule):
+    (group,) = planted(lab, f"(({alone}) and not calls.append(1)) or (1 in calls and {later})")
+    assert (group.rule, group.confirmed) == (rule, True)
+    assert "also fail" not in group.evidence
+
+
+def test_an_empty_tensor_is_not_taken_for_a_size_of_one(lab):
+    sweep = {"s": {"shape": [*SHAPES, [0, 4], [3, 0]]}}
+    (group,) = planted(lab, "not x.numel() and int('no')", sweep)
+    assert (group.rule, group.confirmed) == ("the tensor is empty", True)
+
+
+def test_failures_that_come_back_by_chance_stay_together(lab):
+    condition = (
+        "W % 32 and print(file=open('count', 'a'), flush=True) is None and len(open('count').read()) % 3"
+    )
+    found = planted(lab, condition)
+    assert [each.confirmed for each in found] == [False]
 
 
 def test_an_error_is_one_fault_on_whichever_call_it_comes(lab):

@@ -169,7 +169,7 @@ def sequences_for(
         key = failure.module, failure.backend
         try:
             if key not in worth_trying:
-                worth_trying[key] = call(template, _may_hold_state, folder, *key, timeout=SETUP_TIMEOUT)
+                worth_trying[key] = may_hold_state(template, folder, failure)
             if not worth_trying[key]:
                 continue
             with searching(template, folder, failure, requests[failure.run_id], deadline) as search:
@@ -185,6 +185,10 @@ def sequences_for(
                 f"Vector {failure.vector_id} doesn't fail as it did when it runs alone. {finding.doubt}"
             )
     return found, doubts
+
+
+def may_hold_state(template: Template, folder: SweepFolder, result: Result) -> bool:
+    return call(template, _may_hold_state, folder, result.module, result.backend, timeout=SETUP_TIMEOUT)
 
 
 def _may_hold_state(folder: SweepFolder, module: str, backend: str) -> bool:

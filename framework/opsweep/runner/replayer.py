@@ -53,11 +53,13 @@ class Replayer:
         """A result for each task, in their order. Two tasks of one vector must differ in `repeat`."""
         return _results(self._pool, list(tasks))
 
-    def run_afresh(self, tasks: Sequence[Task], calls: tuple[int, ...] = CALLS) -> Result:
+    def run_afresh(
+        self, tasks: Sequence[Task], calls: tuple[int, ...] = CALLS, deadline: float = math.inf
+    ) -> Result:
         """The result of the last task, when they run one after another in a new worker."""
         with closing(Pool(replace(self._job, calls=calls), self._template, 1)) as pool:
             return _results(
-                pool, [replace(task, repeat=at) for at, task in enumerate(reversed(tasks))][::-1]
+                pool, [replace(task, repeat=at) for at, task in enumerate(reversed(tasks))][::-1], deadline
             )[-1]
 
     def run_until(self, tasks: Iterable[Task], deadline: float) -> list[Result]:

@@ -1,7 +1,5 @@
 """A cause for each group, from replaying its examples."""
 
-import re
-
 from msgspec.structs import replace
 
 from opsweep.analysis.explain import TIMEOUT, Explanation, explain_all
@@ -53,10 +51,9 @@ def _explained(group: Group, answers: dict[Result, Explanation]) -> Group:
     ]
     if answer.cause == "state" and not others:
         # Which vectors failed followed from their order, and so does whatever fits them.
-        title = re.sub(r"\bsometimes | when .*| on every vector$", "", group.title)
         group = replace(
             group,
-            title=f"{title} after earlier calls",
+            title=f"{group.happening} after earlier calls",
             rule=None,
             params=(),
             precision=None,

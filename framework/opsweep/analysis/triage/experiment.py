@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from itertools import product
 from random import Random
 
 import msgspec
@@ -34,6 +35,7 @@ _RECORD = 500
 """The most cases of each side that the search sees. The rule must then fit the others too."""
 _REFUSALS = 3
 """Two rules are one if the op refuses this many vectors that would tell them apart."""
+_WITNESSES = 3
 _PATIENCE = 4
 """Rounds, after which no exact rule is expected any more."""
 
@@ -291,9 +293,21 @@ class _Experiment:
         elif not doubt and fault.errors(rule):
             doubt = f"it is wrong for {fault.errors(rule):,.0f} vectors on record"
         rivals = rivals_of(now.evidence.table, rows, rule) if rule and doubt else []
-        return replace(
-            fault, finding=Finding(self._trials, doubt, tuple(rivals), tuple(between), tuple(hiding))
-        )
+        finding = Finding(self._trials, doubt, tuple(rivals), tuple(between), tuple(hiding))
+        return replace(fault, finding=finding._replace(witnesses=self._witnesses(rule or Rule())))
+
+    def _witnesses(self, rule: Rule) -> tuple[Result, ...]:
+        """Some failures, and on each side of each condition, the outermost cases that it alone decides."""
+        now, table = self._now, self._now.evidence.table
+        usable = np.array([self._is_here(each) and each.data_seed is not None for each in self._cases])
+        passed = np.array([not each.failed for each in self._cases])
+        failing, passing = now.failing[usable[now.failing]], now.clear[(usable & passed)[now.clear]]
+        chosen = failing[:: len(failing) // _WITNESSES + 1].tolist()
+        for condition, side in product(rule.conditions, (failing, passing)):
+            if len(rows := side[rule.hinges_on(condition, table, side)]):
+                values = table.values(condition.feature, rows)
+                chosen += [rows[values.argmin()], rows[values.argmax()]]
+        return tuple(self._cases[at] for at in dict.fromkeys(chosen))
 
 
 def _needed(rule: Rule | None) -> int:

@@ -13,6 +13,7 @@ from opsweep.analysis.triage.evidence import OP, Data, Evidence
 from opsweep.analysis.triage.rivals import Gap
 from opsweep.analysis.triage.rules import Rule
 from opsweep.analysis.triage.search import find_rule
+from opsweep.model import Result
 
 _MOSTLY = 0.9
 _NOISY = 0.05
@@ -36,6 +37,8 @@ class Finding(NamedTuple):
     """The ranges that pass where the rule holds."""
     others: tuple[Rule, ...] = ()
     """Of faults that only the trials met."""
+    witnesses: tuple[Result, ...] = ()
+    """A few of the results that the rule rests on."""
 
 
 @dataclass(frozen=True, eq=False)

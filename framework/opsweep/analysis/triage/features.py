@@ -111,7 +111,8 @@ def _of_shape(path: str, params: tuple[str, ...], shape: list[int]) -> Readings:
     values += (
         width % 32 == height % 32 == 0,
         width == height,
-        min(width, height) > 1,
+        1 not in (width, height),
+        count == 0,
         str(len(shape)),
         len(shape),
     )
@@ -135,7 +136,8 @@ def _shape_features(path: str, params: tuple[str, ...], rank: int) -> list[Featu
         *features,
         _fact(f"the tensor{of}", "whole tiles", params, 2),
         Feature(f"{both} are equal", params, 3, denial=f"{both} differ"),
-        Feature(f"{both} exceed 1", params, 4, denial=f"one of {both} is 1"),
+        Feature(f"neither of {both} is 1", params, 4, denial=f"one of {both} is 1"),
+        _fact(f"the tensor{of}", "empty", params, 1),
         Feature(f"the rank{of}", params, 1),
         Feature(f"the rank{of}", params, 1, ordered=True),
         Feature(ELEMENT_COUNT + of, params, 2, ordered=True),

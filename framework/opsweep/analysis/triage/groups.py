@@ -24,7 +24,7 @@ from opsweep.query import result_record
 _RELIABLE = 0.8
 """Under this precision, a title says "sometimes"."""
 _NAMED = 4
-_INTERNAL = ("vector_ids", "branches")
+_INTERNAL = ("vector_ids", "branches", "happening")
 _DOES: dict[Symptom, tuple[str, str]] = {
     "wrong_outputs": ("returns the wrong number of outputs", "return the wrong number of outputs"),
     "all_zero": ("returns all zeros", "return all zeros"),
@@ -63,6 +63,8 @@ class Group(Struct, frozen=True):
     example: Result
     """The smallest failure for which the rule holds."""
     vector_ids: frozenset[str]
+    happening: str
+    """The title, without when or how often."""
     branches: tuple[tuple[str, Result], ...] = ()
     """Of a rule that is an OR, each alternative with an example."""
     symptoms: tuple[str, ...] = ()
@@ -110,6 +112,8 @@ def describe(faults: Sequence[Fault]) -> Group:
     support = support_of(faults, words)
     subjects = sorted({name for fault in faults for name in _subjects(fault)})
     does = _does(key, example, failures)[len(subjects) > 1]
+    subject = listing(subjects, "and", _NAMED)
+    happening = f"{subject} {does}"
     is_scattered = precision is None and sum(len(fault.failing) for fault in faults) > 1
     if is_scattered or (precision is not None and precision < _RELIABLE and not support.confirmed):
         does = re.sub(r"^(is |are )?", r"\g<0>sometimes ", does)
@@ -117,7 +121,8 @@ def describe(faults: Sequence[Fault]) -> Group:
     branches = [Rule.of([each], False) for each in rule.clauses] if rule and not rule.conjunctive else []
     verdict, repeats = repeatability(faults)
     return Group(
-        title=f"{listing(subjects, 'and', _NAMED)} {does}{when}",
+        title=f"{subject} {does}{when}",
+        happening=happening,
         count=round(weights.sum()),
         expected=round(weights[[each.status == "XFAIL" for each in failures]].sum()),
         rule=text,

@@ -1,17 +1,23 @@
 """Running triage's trials, in the workers that run any vector, and within a budget. Nothing is stored."""
 
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
+from random import Random
 
+import numpy as np
+
+from opsweep.analysis.sequences import failing_call, has_a_past, is_alike, may_hold_state
 from opsweep.analysis.triage.experiment import tested
 from opsweep.analysis.triage.faults import Fault, Finding
 from opsweep.analysis.triage.groups import example_of
 from opsweep.backends import BackendOptions, get_backend
 from opsweep.errors import InfrastructureError, OpsweepError
 from opsweep.isolation import Template
-from opsweep.model import Result, Task, Vector
+from opsweep.model import PASSES, Result, Task, Vector
+from opsweep.model.failure import CALLS
 from opsweep.modules import SweepFolder
 from opsweep.runner import Replayer, Request
 from opsweep.store import Store
@@ -20,6 +26,9 @@ from opsweep.values import data_seed, vector_id
 SECONDS = 30.0
 _STARTUP_SECONDS = 60.0
 _LEAST_TIMEOUT = 5.0
+_NOT_ALONE = "some vectors end otherwise when each is run by itself"
+_SAMPLE = 16
+"""How many of a fault's failures must end alike alone, for the rest to go untried."""
 
 
 class Laboratory:
@@ -32,17 +41,77 @@ class Laboratory:
         self._left, self._least = seconds, seconds / 20
         self._started = False
 
-    def __call__(self, fault: Fault) -> Fault:
+    def __call__(self, fault: Fault) -> list[Fault]:
+        """The fault, tested. It is two faults if only some of its failures come back alone."""
+        found = self._tested(fault)
+        assert found.finding
+        if found.finding.doubt and (alone := self._come_back_alone(fault)) is not None:
+            own, others = (replace(fault, members=fault.members[each]).solved() for each in (alone, ~alone))
+            return [self._tested(own, apart=True), replace(others, finding=Finding(doubt=_NOT_ALONE))]
+        return [self._tested(fault, apart=True) if found.finding.doubt == _NOT_ALONE else found]
+
+    def _tested(self, fault: Fault, apart: bool = False) -> Fault:
+        """`apart` gives each trial a new worker, so that none fails for the trials before it."""
         if self._left < self._least:
             return replace(fault, finding=Finding(doubt="there was no time left for trials"))
-        example, start = example_of(fault, fault.rule), time.monotonic()
-        deadline = None
+        example = example_of(fault, fault.rule)
+        try:
+            with self._running(fault, example) as run:
+                found = tested(fault, example, partial(run, calls_apart=CALLS if apart else None))
+        except OpsweepError as error:
+            return replace(fault, finding=Finding(doubt=f"nothing could be run: {error}".partition("\n")[0]))
+        assert found.finding
+        doubt = found.finding.doubt or self._doubt_of_state(fault, example, found.finding.witnesses)
+        return replace(found, finding=found.finding._replace(doubt=doubt))
 
-        def run(vectors: Sequence[tuple[str, int | None]]) -> list[Result]:
+    def _doubt_of_state(self, fault: Fault, example: Result, witnesses: Sequence[Result]) -> str:
+        """Trials share a worker, so a rule may describe what earlier ones have left behind."""
+        try:
+            if not may_hold_state(self._template, self._folder, example):
+                return ""
+            with self._running(fault, example) as run:
+                for each in witnesses:
+                    (again,) = run([(each.params, each.data_seed)], calls_apart=CALLS)
+                    if not (is_alike(each, again) if each.failed else again.status in PASSES):
+                        return _NOT_ALONE
+        except OpsweepError as error:
+            return f"whether earlier calls matter is untested: {error}".partition("\n")[0]
+        return ""
+
+    def _come_back_alone(self, fault: Fault) -> np.ndarray | None:
+        """For each failure, whether it does. None if they all agree, chance decides, or it can't be told."""
+        failures = [fault.evidence.results[at] for at in fault.members]
+        is_mixed = len({(each.backend, each.arch) for each in failures}) > 1
+        if len(failures) < 2 or is_mixed or not any(map(has_a_past, failures)) or self._left < self._least:
+            return None
+        with suppress(OpsweepError), self._running(fault, example_of(fault, fault.rule)) as run:
+
+            def comes_back(failure: Result) -> bool:
+                (again,) = run([(failure.params, failure.data_seed)], calls_apart=(failing_call(failure),))
+                return is_alike(failure, again)
+
+            sample = Random(0).sample(failures, min(len(failures), _SAMPLE))
+            known = {each: comes_back(each) for each in sample}
+            if len(set(known.values())) > 1 and all(comes_back(each) == known[each] for each in sample * 2):
+                return np.array([known[each] if each in known else comes_back(each) for each in failures])
+        return None
+
+    @contextmanager
+    def _running(self, fault: Fault, example: Result) -> Iterator[Callable[..., list[Result]]]:
+        start, deadline = time.monotonic(), None
+
+        def run(
+            vectors: Sequence[tuple[str, int | None]], calls_apart: tuple[int, ...] | None
+        ) -> list[Result]:
+            """With `calls_apart`, each vector makes those calls in a new worker."""
             nonlocal deadline, start
             tasks = [_task(example, params, seed) for params, seed in vectors]
+            until = deadline or time.monotonic() + _STARTUP_SECONDS
             try:
-                results = replayer.run_until(tasks, deadline or time.monotonic() + _STARTUP_SECONDS)
+                if calls_apart:
+                    results = [replayer.run_afresh([each], calls_apart, until) for each in tasks]
+                else:
+                    results = replayer.run_until(tasks, until)
             except TimeoutError:
                 raise InfrastructureError("the time for trials ran out") from None
             if deadline is None:
@@ -53,9 +122,7 @@ class Laboratory:
 
         try:
             with closing(replayer := self._replayer(fault, example)):
-                return tested(fault, example, run)
-        except OpsweepError as error:
-            return replace(fault, finding=Finding(doubt=f"nothing could be run: {error}".partition("\n")[0]))
+                yield run
         finally:
             self._left -= time.monotonic() - start
 

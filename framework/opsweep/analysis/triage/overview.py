@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 
 import numpy as np
 from msgspec import Struct
@@ -21,8 +21,8 @@ from opsweep.store import Store
 MAX_SIGNATURES = 30
 """For one module. Messages that all differ would otherwise take a search each."""
 _RULES_TRIED = 12
-Tester = Callable[[Fault], Fault]
-"""Puts a fault's rule to the test, by running its module."""
+Tester = Callable[[Fault], list[Fault]]
+"""Puts a fault's rule to the test, by running its module. That may show it to be several faults."""
 _Weighted = tuple[list[Result], list[float]]
 
 
@@ -97,10 +97,10 @@ def triage_store(
     results = (each for each in read if each.module in failing)
     wanted = {(each.vector_id, signature(each).kind) for each in picked or ()}
 
-    def test_if_wanted(fault: Fault) -> Fault:
+    def test_if_wanted(fault: Fault) -> list[Fault]:
         ids = (fault.evidence.results[at].vector_id for at in fault.members)
         is_wanted = not picked or any((each, fault.signature.kind) in wanted for each in ids)
-        return test(fault) if test and is_wanted else fault
+        return test(fault) if test and is_wanted else [fault]
 
     groups = list(triage(results, limit=None if picked else limit, test=test_if_wanted).groups)
     if picked:
@@ -120,8 +120,8 @@ def _groups(modules: list[_Weighted], limit: int | None, test: Tester | None) ->
         sizes = Counter({key: len(members) for key, members in evidence.failures.items()})
         keys = [key for key, _ in sizes.most_common(max(limit or 0, MAX_SIGNATURES))]
         known = {key: [faults[0] for faults in _likeliest(alike[key])] for key in keys}
-        for fault in sorted(find_faults(evidence, known), key=lambda each: -len(each.members)):
-            fault = test(fault) if test else fault
+        found = sorted(find_faults(evidence, known), key=lambda each: -len(each.members))
+        for fault in chain.from_iterable(map(test, found)) if test else found:
             fault = fault if fault.finding and fault.finding.trials else fault.roughly()
             for part in map(Fault.by_its_main_symptom, unrelated_parts(fault)):
                 _file(part, alike[part.signature])

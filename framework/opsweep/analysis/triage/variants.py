@@ -186,8 +186,8 @@ class Variants:
         seen = self._sizes[slot] or {1, 2}
         if not slot.dimension and (max(seen) <= _FEW or min(seen) < 0):
             return min(seen), max(seen)
-        # A size of 1 takes away the point of many ops, so it is tried only where the record has it.
-        return 1 if 1 in seen else 2, max(*seen, min(2 * max(seen), 256), 3)
+        # A size of 1 takes away the point of many ops, so it is tried only where the record goes so low.
+        return 1 if min(seen) <= 1 else 2, max(*seen, min(2 * max(seen), 256), 3)
 
     def _size(self, variant: Variant, slot: Slot) -> int:
         """Of any magnitude and alignment, and often on an edge."""
