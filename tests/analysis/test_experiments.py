@@ -98,6 +98,16 @@ def test_trials_find_the_values_that_go_wrong(lab):
     assert (group.rule, group.confirmed) == ("range has values from -90.9 to -88.1", True)
 
 
+def test_a_vector_without_a_range_has_the_values_of_its_default_range(lab):
+    sweep = {
+        "s": {"shape": [[64, 64]], "range": [(-95, -80), (-50, 50)]},
+        "t": {"shape": [[50, 70], [40, 40]]},
+    }
+    (group,) = planted(lab, "((x > -91) & (x < -88)).any()", sweep)
+    assert (group.rule, group.count) == ("range has values from -90.9 to -88.1", 3)
+    assert "range" not in group.example.params
+
+
 def test_trials_find_the_top_bit(lab):
     sweep = {
         "s": {"shape": [[64, 64]], "dtype": ["uint8"], "range": [(0, 9), (0, 100), (0, 256), (200, 256)]}

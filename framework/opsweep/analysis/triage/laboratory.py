@@ -10,6 +10,7 @@ from random import Random
 import numpy as np
 
 from opsweep.analysis.sequences import failing_call, has_a_past, is_alike, may_hold_state
+from opsweep.analysis.triage.default_range import with_default_range
 from opsweep.analysis.triage.experiment import tested
 from opsweep.analysis.triage.faults import Fault, Finding
 from opsweep.analysis.triage.groups import example_of
@@ -56,11 +57,13 @@ class Laboratory:
             return replace(fault, finding=Finding(doubt="there was no time left for trials"))
         example = example_of(fault, fault.rule)
         try:
+            stated = with_default_range(fault, self._template, self._folder)
             with self._running(fault, example) as run:
-                found = tested(fault, example, partial(run, calls_apart=CALLS if apart else None))
+                found = tested(stated, example, partial(run, calls_apart=CALLS if apart else None))
         except OpsweepError as error:
             return replace(fault, finding=Finding(doubt=f"nothing could be run: {error}".partition("\n")[0]))
         assert found.finding
+        found.evidence.results = fault.evidence.results  # an example shows its parameters as they are stored
         doubt = found.finding.doubt or self._doubt_of_state(fault, example, found.finding.witnesses)
         return replace(found, finding=found.finding._replace(doubt=doubt))
 
