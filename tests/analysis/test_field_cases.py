@@ -49,8 +49,10 @@ def test_unsupported_data_type_from_the_sweep_to_the_fix(lab):
     assert (group["count"], group["expected"], group["precision"], group["recall"]) == (28, 28, 1, 1)
     assert group["params"] == ["round_mode", "grad_dtype", "input_a_dtype", "input_b_dtype"]
 
-    report = project("repro", "--issue", "--data-seed", 11079580, "--where", "shape=3x2x192x32").stdout
-    assert report.startswith(f"# {group['title']}\n")
+    report = project(
+        "repro", "--issue", "--no-check", "--data-seed", 11079580, "--where", "shape=3x2x192x32"
+    ).stdout
+    assert report.startswith(f"# {group['title']} (rule unconfirmed)\n")
     for part in (f"**Rule:** {RULE_7}.", "**kernel**", "| backend | tensix |", "| torch | ", "11079580"):
         assert part in report
     project.write("test_bug.py", re.search(r"```python\n(.*)```", report, re.DOTALL)[1])

@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 from hypothesis import given
@@ -162,3 +163,21 @@ def test_the_whole_numbers_that_inputs_names_are_sizes_and_no_others(lab):
     params = {"M": 33, "K": 4096, "lengths": [70, 9], "groups": 8}
     smallest = minimal(params, lambda v: v["K"] > 100, simplifier)
     assert smallest == {"M": 1, "K": 101, "lengths": [1, 1], "groups": 8}
+
+
+def test_a_try_that_fails_for_the_tries_before_it_is_not_the_smallest_case(lab):
+    body = """size = math.prod(shape)
+    if size >= 100 or (size >= 10 and hasattr(math, "spoilt")):
+        math.spoilt = True
+        raise ValueError("too large")"""
+    shrunk = shrink(lab.store, lab.template, lab.folder, plant(lab, body))
+    assert math.prod(plain(shrunk.result.params)["shape"]) >= 100
+
+
+def test_a_bug_report_has_the_rule_that_trials_find(lab):
+    failure = plant(lab, "assert cores < 9")
+    titles = [
+        write_issue(lab.store, lab.template, lab.folder, failure, "", trials=each).splitlines()[0]
+        for each in (False, True)
+    ]
+    assert " when " not in titles[0] and "when cores is at least 9" in titles[1]

@@ -8,6 +8,8 @@ from opsweep.analysis.markdown import block, table, text
 from opsweep.analysis.signature import signature
 from opsweep.analysis.triage import Group, percent, triage_store
 from opsweep.analysis.triage.causes import with_causes
+from opsweep.analysis.triage.faults import Fault
+from opsweep.analysis.triage.laboratory import Laboratory
 from opsweep.errors import InputError
 from opsweep.isolation import Template
 from opsweep.model import Result, Run, Selection
@@ -26,11 +28,13 @@ def write_issue(
     failure: Result,
     test: str,
     checked: Sequence[Checked] = (),
+    trials: bool = False,
 ) -> str:
     """The report on one failure and the others of its group. `test` is the source of its unit test."""
     if not failure.failed:
         raise InputError(f"vector {failure.vector_id} is {failure.status}, so there is no bug to report")
-    group = _group_of(store, template, folder, failure)
+    group = _group_of(store, template, folder, failure, trials)
+    title = f"{group.title} (rule unconfirmed)" if group.rule and not group.confirmed else group.title
     run = next((each for each in store.runs() if each.id == failure.run_id), None)
     params = [[text(name), text(show(value))] for name, value in plain(failure.params).items()]
     last_lines = "\n".join(failure.trace.splitlines()[-_TRACE_LINES:])
@@ -50,16 +54,22 @@ def write_issue(
         ],
     }
     parts = [part for name, body in sections.items() for part in (f"## {name}", *filter(None, body))]
-    return "\n\n".join([f"# {text(group.title)}", *parts]) + "\n"
+    return "\n\n".join([f"# {text(title)}", *parts]) + "\n"
 
 
-def _group_of(store: Store, template: Template, folder: SweepFolder, failure: Result) -> Group:
+def _group_of(store: Store, template: Template, folder: SweepFolder, failure: Result, trials: bool) -> Group:
     """From the latest results, which span architectures, unless they have moved on from this failure."""
     key = signature(failure)
     ours = Filter(vector_ids=(failure.vector_id,), run_ids=(failure.run_id,))
     superseded = any(store.results(ours, 1)) and not any(store.results(replace(ours, latest=True), 1))
+    laboratory, ids = Laboratory(store, template, folder), {failure.vector_id, _origin(failure)}
+
+    def test(fault: Fault) -> list[Fault]:
+        is_ours = any(fault.evidence.results[at].vector_id in ids for at in fault.members)
+        return laboratory(fault) if trials and is_ours else [fault]
+
     for run_id in [failure.run_id] if superseded else [None, failure.run_id]:
-        found = triage_store(store, Selection(modules=(failure.module,), run_id=run_id))
+        found = triage_store(store, Selection(modules=(failure.module,), run_id=run_id), test=test)
         groups = [each for each in found.groups if failure.module in each.modules and each.kind == key.kind]
         groups = [each for each in groups if each.signature == key.text or key.about_values]
         if groups:
@@ -69,15 +79,20 @@ def _group_of(store: Store, template: Template, folder: SweepFolder, failure: Re
     raise InputError(f"no run in {store.url} has a failure like that of vector {failure.vector_id} any more")
 
 
-def _likeness(group: Group, failure: Result) -> tuple[bool, ...]:
+def _origin(failure: Result) -> str | None:
     """A shrunk vector is in no group, but its `extra` names the vector that it came from."""
-    origin = plain(failure.extra).get("shrunk_from") if failure.extra else None
+    return plain(failure.extra).get("shrunk_from") if failure.extra else None
+
+
+def _likeness(group: Group, failure: Result) -> tuple[bool, ...]:
     ids = group.vector_ids
-    return failure.vector_id in ids, origin in ids, group.signature == signature(failure).text
+    return failure.vector_id in ids, _origin(failure) in ids, group.signature == signature(failure).text
 
 
 def _when(group: Group) -> list[str]:
-    if group.rule is None or group.precision is None or group.recall is None:
+    if group.cause == "state":
+        lines = ["It depends on the calls before it, and not on its parameters alone."]
+    elif group.rule is None or group.precision is None or group.recall is None:
         lines = [f"No rule over the parameters fits its {group.count:,} failures."]
     else:
         lines = [

@@ -183,7 +183,7 @@ def reproduce(
         if issue:
             from opsweep.analysis.issue import write_issue
 
-            text = write_issue(opened, template, folder, failures[0], text, checked)
+            text = write_issue(opened, template, folder, failures[0], text, checked, trials=check)
     if output:
         _save(Path(output), text)
     return Reproduced(text, failures, checked)

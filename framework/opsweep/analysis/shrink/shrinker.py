@@ -219,6 +219,10 @@ class _Judge:
         vector, seed = tasks[0].vector, tasks[0].data_seed
         for repeat in range(_SEEDS if self._failure.kind == "mismatch" else 1):
             result = self._run(vector, data_seed(vector.id, 0, repeat) if repeat else seed)
+            if self._is_alike(result) and self.cause is None and has_a_past(result):
+                # It may have failed for what the tries before it left behind. A cause has its own worker.
+                self.close()
+                result = self._run(vector, result.data_seed or 0)
             if self._is_alike(result):
                 # Many faults make a result inaccurate: a narrower bfloat8_b tensor may fail by its padding.
                 return result if self.cause is None or self._cause_of(result) == self.cause else None
