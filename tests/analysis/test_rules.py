@@ -249,3 +249,17 @@ def test_overlapping_random_bugs_each_get_an_exact_rule():
         groups += found
     exact = [each for each in groups if each.precision == each.recall == 1 and len(each.params) <= 4]
     assert len(exact) >= 0.95 * len(groups)
+
+
+@pytest.mark.parametrize(
+    ("values", "failing", "rule"),
+    [
+        ([None, (8, 8)], [(8, 8)], "grid is (8, 8)"),
+        ([None, (8, 8), (4, 2), (1, 1), (2, 7)], [(8, 8), (4, 2), (1, 1), (2, 7)], "grid is not None"),
+        ([None, "auto", 4, (8, 8)], [None], "grid is None"),
+    ],
+)
+def test_an_axis_with_values_of_several_kinds_is_never_unset(values, failing, rule):
+    vectors = grid(grid=values, dtype=AXES["dtype"], layout=AXES["layout"])
+    (group,) = triage(failing_where(vectors, lambda v: v["grid"] in failing)).groups
+    assert group.rule == rule

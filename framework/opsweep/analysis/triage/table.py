@@ -101,6 +101,12 @@ class Table:
             for feature, values in zip(features, columns, strict=True):
                 if self._is_tested or not feature.is_far_fetched:
                     by_feature.setdefault(feature, {}).update(zip(theirs, values, strict=True))
+        # An axis that holds None here and a tuple there has a feature for each, and is unset in neither.
+        as_text: dict[str, dict[int, Any]] = {}
+        for feature, known in by_feature.items():
+            if not (feature.ordered or feature.denial):
+                by_feature[feature] = as_text.setdefault(feature.name, known)
+                by_feature[feature].update(known)
         for feature, known in by_feature.items():
             by_code: list[Any] = list(map(known.get, range(len(readings)), repeat(feature.absent)))
             position = dict(zip(sorted(set(by_code)), count()))
