@@ -86,6 +86,29 @@ def test_an_empty_result_is_no_evidence_against_a_rule(lab):
     assert (group.rule, group.confirmed) == ("K is not a multiple of 16", True)
 
 
+def test_trials_try_two_sizes_that_are_equal(monkeypatch):
+    monkeypatch.setattr(sys, "path", [str(ROOT / "benchmarks"), *sys.path])
+    from planted_rules import scores
+
+    found = [each for each in scores(2, 5, "named sizes", 3000) if "M != N" in each.condition]
+    assert found and all(each.true_rule and "M differs from N" in each.rule for each in found)
+
+
+def test_failures_after_earlier_calls_are_not_parted_by_what_happens_to_fit_them(lab):
+    source = """
+        shapes = [[3, width] for width in range(1, 21)]
+        parameters = {"s": {"op": ["neg"], "shape": shapes, "dtype": ["float32", "bfloat16"]}}
+        calls = []
+        def kernel(x):
+            calls.append(0)
+            return x.clone() if len(calls) > 3 and (x.shape[1] > 15 or x.element_size() == 2) else -x
+    """
+    lab.project.sweep("m", source)
+    lab.run("m")
+    found = with_causes(triage_store(lab.store, Selection()), lab.store, lab.template, lab.folder).groups
+    assert [(each.cause, each.count) for each in found] == [("state", 25)]
+
+
 def test_a_threshold_that_no_shape_can_pin_down_is_given_as_a_range(lab):
     (group,) = planted(lab, "x.numel() > 8192")
     assert group.confirmed and group.rule.startswith("the element count is at least")

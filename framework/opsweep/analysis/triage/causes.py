@@ -1,5 +1,7 @@
 """A cause for each group, from replaying its examples."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from opsweep.analysis.explain import TIMEOUT, Explanation, explain_all
@@ -38,7 +40,22 @@ def with_causes(
             )
         )
     explained = (_explained(group, answers) for group in found.groups[:limit])
-    return replace(found, groups=(*explained, *found.groups[limit:]))
+    return replace(found, groups=(*_joined(explained), *found.groups[limit:]))
+
+
+def _joined(groups: Iterable[Group]) -> list[Group]:
+    """Groups that only a rule told apart are one, once their cause `state` has taken the rules away."""
+    joined: dict[object, Group] = {}
+    for at, group in enumerate(groups):
+        is_of_state = group.cause == "state" and group.rule is None
+        key = (group.title, group.signature, group.modules) if is_of_state else at
+        if first := joined.get(key):
+            count, expected = first.count + group.count, first.expected + group.expected
+            group = replace(
+                first, count=count, expected=expected, vector_ids=first.vector_ids | group.vector_ids
+            )
+        joined[key] = group
+    return sorted(joined.values(), key=lambda each: -each.count)
 
 
 def _explained(group: Group, answers: dict[Result, Explanation]) -> Group:
