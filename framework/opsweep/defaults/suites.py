@@ -188,6 +188,8 @@ class Design:
                 if name not in EDGES:
                     raise unknown("kind of values", name, EDGES, f"in `{keyword}`")
         edges = [each for each in self.value_cases() if each.edge not in skip]
+        # Of each kind and dtype the last is kept, which has the values in all the operands.
+        extreme = sorted((each for each in edges if each.edge in extremes), key=lambda each: len(each.places))
         cases = {
             "shapes": self.shape_cases(),
             "broadcast": self.broadcast_cases(),
@@ -196,10 +198,7 @@ class Design:
             "padding": self.padding_cases(),
             "values": [each for each in edges if each.edge not in extremes],
             "keywords": [each for each in self.keyword_cases() if each.edge not in (*extremes, *skip)],
-            # The first of each has its values in all the operands.
-            EXTREMES: {
-                (each.edge, each.dtype): each for each in edges[::-1] if each.edge in extremes
-            }.values(),
+            EXTREMES: {(each.edge, each.dtype): each for each in extreme}.values(),
         }
         suites = {name: self.vectors(each) for name, each in cases.items()}
         return {name: vectors for name, vectors in suites.items() if vectors}
