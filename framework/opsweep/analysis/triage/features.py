@@ -33,14 +33,13 @@ class Feature(Struct, frozen=True, cache_hash=True):
     denial: str = ""
     lists: bool = False
     """A set of its values is a list of sizes or the like, and no idea."""
-    form: Literal["", "alignment", "offset"] = ""
-    """What an ordered one measures: the largest power of two in a size, or a mean in units of the spread."""
+    form: Literal["", "alignment", "remainder", "offset", "equality"] = ""
+    """An alignment is the largest power of two in a size, and an offset is a mean in units of the spread."""
 
     @property
     def is_far_fetched(self) -> bool:
         """Only trials can make a case for it, and it would slow the search of a large record."""
-        is_a_fact = bool(self.denial or self.form) or self.name.endswith("modulo 32")
-        return is_a_fact and self.cost > 3
+        return bool(self.denial or self.form) and self.cost > 3
 
     @property
     def absent(self) -> Any:
@@ -54,6 +53,12 @@ Readings = Iterator[tuple[Feature, Any]]
 @cache
 def _fact(subject: str, claim: str, params: tuple[str, ...], cost: float) -> Feature:
     return Feature(f"{subject} is {claim}", params, cost, denial=f"{subject} is not {claim}")
+
+
+def _differing(one: str, other: str, params: tuple[str, ...], cost: float) -> Feature:
+    return Feature(
+        f"{one} differs from {other}", params, cost, denial=f"{one} equals {other}", form="equality"
+    )
 
 
 def features_of(axis: str, path: str, value: Any) -> Readings:
@@ -99,7 +104,7 @@ def _divisor_features(name: str, params: tuple[str, ...], cost: float) -> list[F
         Feature(name, params, cost + 1, ordered=True, form="alignment"),
         _fact(name, "a power of two", params, cost + 4),
         _fact(name, "a multiple of 3", params, cost + 5),
-        Feature(f"{name} modulo 32", params, cost + 6, ordered=True),
+        Feature(f"{name} modulo 32", params, cost + 6, ordered=True, form="remainder"),
     ]
 
 
@@ -222,7 +227,7 @@ def features_across(kind: str, axes: Mapping[str, str], values: Mapping[str, Any
     shown = {show(value) for value in values.values()}
     yield Feature(f"the {kind} are mixed", params, 1, denial=f"the {kind} are all equal"), len(shown) > 1
     for one, other, pair in pairs if len(axes) > 2 else ():
-        feature = Feature(f"{one} differs from {other}", pair, 2.5, denial=f"{one} equals {other}")
+        feature = _differing(one, other, pair, 2.5)
         yield feature, values[one] != values[other]
     for dtype in shown if kind == "dtypes" else ():
         subject = listing(list(axes), "or")
@@ -240,7 +245,7 @@ def features_across(kind: str, axes: Mapping[str, str], values: Mapping[str, Any
 @cache
 def _comparisons(one: str, other: str, params: tuple[str, ...], cost: float) -> list[Feature]:
     return [
-        Feature(f"{one} differs from {other}", params, cost, denial=f"{one} equals {other}"),
+        _differing(one, other, params, cost),
         Feature(f"{one} exceeds {other}", params, cost + 0.5, denial=f"{one} is at most {other}"),
         Feature(f"{one} is less than {other}", params, cost + 0.5, denial=f"{one} is at least {other}"),
     ]

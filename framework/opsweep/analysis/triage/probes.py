@@ -86,7 +86,7 @@ class Probes:
             columns.append(len(weights) + codes[self._table.values(feature, self._rows)])
             is_axis = feature.cost <= 1 and not feature.denial and len(column.values) <= _FEW_VALUES
             # Two sizes are seldom equal by chance, so the few vectors where they are must not be passed over.
-            is_a_tie = " equals " in feature.denial
+            is_a_tie = feature.form == "equality"
             weights += [_AXIS_WEIGHT if is_axis or is_a_tie else 1] * (int(codes.max()) + 1)
             if feature.cost == 0 and not feature.ordered and 1 < len(codes) <= _FEW_VALUES:
                 settings.append(self._table.values(feature, self._rows))
