@@ -139,6 +139,9 @@ class Laboratory:
         timeout = asked.timeout or max(_LEAST_TIMEOUT, slowest / 100)
         if example.kind == "timeout":
             timeout = example.duration_ms / 1000 or timeout
+        if example.failure and example.failure.excess is not None:
+            # Deriving a budget makes torch import this, which would cost each new worker most of a second.
+            self._template.preload(["torch._dynamo"])
         options = BackendOptions(device, asked.watcher, asked.device_perf)
         return Replayer(
             self._template, self._folder, example.module, example.backend, options, timeout=timeout
