@@ -274,3 +274,14 @@ def test_a_quick_form_of_the_benchmark(monkeypatch):
     found = list(scores(1, seed=0, seconds=3000))
     assert not [each for each in found if each.confirmed and not each.true_rule]
     assert all(each.true_rule and each.true_cause for each in found if each.family != BEYOND_ANY_RULE)
+
+
+def test_a_group_names_each_cause_among_its_failures(lab):
+    axes = {"op": ["hypot_bw"], "grad_dtype": ["bfloat8_b"], "range": [(-100, 100)], "pcc": [0.999]}
+    cases = [([32, 9], "bfloat16"), ([128, 128], "bfloat8_b"), ([256, 256], "bfloat8_b")]
+    axes |= {"reference": ["source"], "shape,dtype": cases}
+    lab.project.sweep("m", f"backend = 'tensix'\nparameters = {{'s': {axes}}}")
+    lab.run("m")
+    found = with_causes(triage_store(lab.store, Selection()), lab.store, lab.template, lab.folder)
+    (group,) = found.groups
+    assert group.cause == "output_rounding" and "Others have the cause padding" in group.explanation

@@ -13,6 +13,8 @@ from opsweep.modules import SweepFolder
 from opsweep.runner import Request
 from opsweep.store import Store
 
+_OF_THE_FORMAT = ("input_rounding", "output_rounding", "padding")
+
 
 def with_causes(
     found: Triage,
@@ -25,21 +27,24 @@ def with_causes(
     may_reset: bool = True,
 ) -> Triage:
     """For the largest `limit` groups, within about `timeout` seconds for each device."""
-    requests = Request.by_run(store)
-    by_device: dict[str | None, dict[Result, None]] = {}
-    for group in found.groups[:limit]:
-        for each in (group.example, *(example for _, example in group.branches)):
-            by_device.setdefault(requests[each.run_id].device, {})[each] = None
-    answers: dict[Result, Explanation] = {}
-    for device, examples in by_device.items():
-        answers.update(
-            zip(
-                examples,
-                explain_all(template, folder, list(examples), device, timeout, store, may_reset),
-                strict=True,
+    requests, groups = Request.by_run(store), found.groups[:limit]
+
+    def explain(results: Iterable[Result]) -> dict[Result, Explanation]:
+        by_device: dict[str | None, list[Result]] = {}
+        for each in dict.fromkeys(results):
+            by_device.setdefault(requests[each.run_id].device, []).append(each)
+        answers: dict[Result, Explanation] = {}
+        for device, some in by_device.items():
+            answers |= zip(
+                some, explain_all(template, folder, some, device, timeout, store, may_reset), strict=True
             )
-        )
-    explained = (_explained(group, answers) for group in found.groups[:limit])
+        return answers
+
+    answers = explain(each for group in groups for each in (group.example, *dict(group.branches).values()))
+    # The format's causes look alike, and hide a kernel's fault, so one example can't speak for a group.
+    doubtful = (group for group in groups if answers[group.example].cause in _OF_THE_FORMAT)
+    answers |= explain(each for group in doubtful for each in group.samples if each not in answers)
+    explained = (_explained(group, answers) for group in groups)
     return replace(found, groups=(*_joined(explained), *found.groups[limit:]))
 
 
@@ -65,6 +70,12 @@ def _explained(group: Group, answers: dict[Result, Explanation]) -> Group:
         f" Where {branch}, the cause is {other.cause}."
         for branch, example in group.branches
         if (other := answers[example]).cause != answer.cause
+    ]
+    tried = {answers[each].cause: each for each in group.samples if each in answers}
+    others = others or [
+        f" Others have the cause {cause}, such as {each.vector_id}."
+        for cause, each in tried.items()
+        if cause not in (answer.cause, "unknown") and answer.cause in _OF_THE_FORMAT
     ]
     if answer.cause == "state" and not others:
         # Which vectors failed followed from their order, and so does whatever fits them.

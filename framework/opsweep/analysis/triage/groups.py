@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from heapq import nsmallest
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -23,8 +25,8 @@ from opsweep.query import result_record
 
 _RELIABLE = 0.8
 """Under this precision, a title says "sometimes"."""
-_NAMED = 4
-_INTERNAL = ("vector_ids", "branches", "happening")
+_NAMED, _SAMPLES = 4, 4
+_INTERNAL = ("vector_ids", "branches", "samples", "happening")
 _DOES: dict[Symptom, tuple[str, str]] = {
     "wrong_outputs": ("returns the wrong number of outputs", "return the wrong number of outputs"),
     "all_zero": ("returns all zeros", "return all zeros"),
@@ -67,6 +69,8 @@ class Group(Struct, frozen=True):
     """The title, without when or how often."""
     branches: tuple[tuple[str, Result], ...] = ()
     """Of a rule that is an OR, each alternative with an example."""
+    samples: tuple[Result, ...] = ()
+    """A few of the failures, taken at random."""
     symptoms: tuple[str, ...] = ()
     """Where one fault shows in several ways, a line for each."""
     repeatability: str = ""
@@ -135,6 +139,7 @@ def describe(faults: Sequence[Fault]) -> Group:
         example=example,
         vector_ids=frozenset(each.vector_id for each in failures),
         branches=tuple((words(each), example_of(faults[0], each)) for each in branches),
+        samples=tuple(nsmallest(_SAMPLES, failures, key=attrgetter("vector_id", "repeat"))),
         symptoms=_symptoms(faults),
         repeatability=verdict,
         repeats=repeats,
