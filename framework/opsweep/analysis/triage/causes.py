@@ -1,6 +1,7 @@
 """A cause for each group, from replaying its examples."""
 
 from collections.abc import Iterable
+from typing import get_args
 
 from msgspec.structs import replace
 
@@ -9,11 +10,12 @@ from opsweep.analysis.triage.groups import Group
 from opsweep.analysis.triage.overview import Triage
 from opsweep.isolation import Template
 from opsweep.model import Result
+from opsweep.model.outcome import Source
 from opsweep.modules import SweepFolder
 from opsweep.runner import Request
 from opsweep.store import Store
 
-_OF_THE_FORMAT = ("input_rounding", "output_rounding", "padding")
+_OF_THE_FORMAT = get_args(Source)
 
 
 def with_causes(

@@ -173,9 +173,7 @@ class _Experiment:
         now = self._now
         steady = ~now.evidence.is_a_matter_of_luck & (now.evidence.has_usual_data | (not self._is_hidden))
         # An infinity or NaN spreads, and then hides a fault on some draws.
-        steady &= [
-            all(map(math.isfinite, (x for span in each for x in span.specials))) for each in now.evidence.data
-        ]
+        steady &= [all(span.is_finite for span in each) for each in now.evidence.data]
         failures = (self._cases[at].failure for at in now.failing[steady[now.failing]].tolist())
         if any(each and each.call for each in failures):
             return "some vectors fail only on a later call, so data or state decides too"

@@ -86,6 +86,10 @@ class Span(Struct, frozen=True):
         return min(values), max(values)
 
     @property
+    def is_finite(self) -> bool:
+        return all(map(math.isfinite, self.specials))
+
+    @property
     def holds_zero(self) -> bool:
         low, high = self.finite
         return self.drawn.holds_zero and low <= 0 <= high

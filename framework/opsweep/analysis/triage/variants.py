@@ -132,9 +132,7 @@ class Variants:
             self._paired.update(_pairings(each))
         self._links, self._broadcast = _links([each.sizes for each in record])
         spans = ((place, each.span(place)) for each in record for place in each.places("range"))
-        self._not_finite = {
-            place for place, span in spans if span and not all(map(math.isfinite, span.specials))
-        }
+        self._not_finite = {place for place, span in spans if span and not span.is_finite}
         self._most = max(_USUAL_ELEMENTS, *(each.elements for each in record))
         self.plantings: list[tuple[Place, Any, Band]] = []
         """Each band of bad values, with its place and a range that lacks it."""
